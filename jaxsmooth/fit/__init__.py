@@ -1,0 +1,1 @@
+"""Fits on arrays: the criterion, the λ search and the public fitting functions."""

@@ -1,0 +1,150 @@
+"""Penalized least squares for any design matrix and penalties."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsmooth import inputs, status
+from jaxsmooth.arrays import AnyArray, Precision, is_traced, namespace, pad, precise, pytree
+from jaxsmooth.fit.response import Fit, Response, Rows
+from jaxsmooth.fit.score import Score
+from jaxsmooth.linalg import coordinates
+from jaxsmooth.linalg.dense import Design
+from jaxsmooth.status import InputError
+
+MAX_PENALTIES = 50
+# Relative to a penalty's largest entry: loose enough for matrices computed in float32.
+PENALTY_TOLERANCE = 1e-5
+
+
+@pytree
+class PenalizedFit(Fit):
+    """A `Fit` with `fitted`, which is X @ coef + offset."""
+
+    fitted: AnyArray
+
+
+def penalized_fit(
+    X: Any,
+    y: Any,
+    penalties: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    lam: Any = None,
+    method: str = "GCV",
+    family: str = "gaussian",
+) -> PenalizedFit:
+    """Minimise Σ w (y − offset − Xβ)² + Σⱼ λⱼ β'Sⱼβ.
+
+    Parameters
+    ----------
+    X : (n, p) array
+        The design matrix. No intercept is added.
+    y, weights, offset : (n,) arrays
+        A row of zero weight counts as absent.
+    penalties : (p, p) array, or a sequence or stack of them
+        Symmetric and positive semi-definite. With none, this is weighted least squares.
+    lam : float or one per penalty, optional
+        By default, the values that minimise the GCV score.
+
+    Examples
+    --------
+    >>> import jaxsmooth as js
+    >>> islands = js.datasets.galapagos()
+    >>> basis = js.bases.thin_plate(islands["logarea"], k=10)
+    >>> fit = js.penalized_fit(basis(islands["logarea"]), islands["Species"], basis.penalties)
+    >>> print(fit.edf.round(3))
+    3.465
+    """
+    inputs.model(method, family)
+    precision, n, arguments = _read(X, y, penalties, weights, offset, lam)
+    fit = precision.run(_fit, *arguments)
+    status.report(fit.status, "X")
+    return replace(fit, fitted=fit.fitted[:n])
+
+
+def penalized_gcv_score(
+    X: Any, y: Any, penalties: Any, *, weights: Any = None, offset: Any = None
+) -> Score:
+    """The GCV score of `penalized_fit`, as a differentiable function of log λ."""
+    precision, _, arguments = _read(X, y, penalties, weights, offset, None)
+    return precision.run(_score, *arguments)
+
+
+def _read(
+    X: Any, y: Any, penalties: Any, weights: Any, offset: Any, lam: Any
+) -> tuple[Precision, int, tuple[Any, ...]]:
+    X = inputs.array("X", X)
+    if X.ndim != 2 or not X.size:
+        raise InputError(
+            f"X must have shape (n, p) with at least one row and column, not {X.shape}."
+        )
+    n, p = X.shape
+    inputs.integer("The number of columns of X", p, 1, inputs.MAX_COEFFICIENTS)
+    penalties = _read_penalties(penalties, p)
+    offset = np.zeros(n) if offset is None else inputs.vector("offset", offset, n)
+    rows = Rows.read(
+        n, y, weights, lam if len(penalties) or lam is not None else (), len(penalties)
+    )
+    precision = Precision.of(X, penalties, offset, rows)
+    rows = rows.padded(precision)
+    X, offset = (pad(inputs.floating(a), len(rows.y)) for a in (X, offset))
+    return precision, n, (X, penalties, offset, rows)
+
+
+def _read_penalties(penalties: Any, p: int) -> AnyArray:
+    stack = inputs.floating(inputs.array("penalties", () if penalties is None else penalties))
+    if stack.size and (stack.ndim not in (2, 3) or stack.shape[-2:] != (p, p)):
+        raise InputError(
+            f"Each of penalties must have shape {(p, p)} to match X, not {stack.shape}."
+        )
+    stack = stack.reshape(stack.size // p**2, p, p)
+    inputs.integer("The number of penalties", len(stack), 0, MAX_PENALTIES)
+    if not is_traced(stack):
+        for j, sound in enumerate(_semi_definite(np.asarray(stack))):
+            if not sound:
+                raise InputError(f"penalties[{j}] must be symmetric and positive semi-definite.")
+    return stack
+
+
+def _semi_definite(stack: AnyArray) -> AnyArray:
+    xp = namespace(stack)
+    slack = PENALTY_TOLERANCE * xp.abs(stack).max((1, 2))
+    symmetric = xp.abs(stack - stack.mT).max((1, 2)) <= slack
+    return symmetric & (xp.linalg.eigvalsh(stack)[:, 0] >= -slack)
+
+
+def _prepare(
+    X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows
+) -> tuple[Design, Response]:
+    sound = _semi_definite(jax.lax.stop_gradient(penalties)).all()
+    finite = jnp.isfinite(X)
+    design = coordinates.from_matrices(
+        jnp.where(finite, X, 0), jnp.where(sound, penalties, 0), rows.layout
+    )
+    return design, Response.of(
+        replace(rows, y=rows.y - offset), sound & finite.all(), centred=False
+    )
+
+
+@jax.jit
+@precise
+def _fit(X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows) -> PenalizedFit:
+    design, response = _prepare(X, penalties, offset, rows)
+    solved = response.solve(design.system(response.y, response.weights))
+    solution = response.spread * solved.solution
+    fit = response.report(solved, design.to_coef @ solution, design.aliased.any())
+    return PenalizedFit(
+        **vars(fit), fitted=jnp.where(jnp.isnan(fit.edf), jnp.nan, offset + design.fitted(solution))
+    )
+
+
+@jax.jit
+@precise
+def _score(X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows) -> Score:
+    design, response = _prepare(X, penalties, offset, rows)
+    return Score.of(design.system(response.y, response.weights), response)

@@ -1,0 +1,206 @@
+"""A smoothing problem: checked arguments first, then the bases and the design built from them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsmooth import inputs
+from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, pytree
+from jaxsmooth.bases import Basis, SmoothingSpline, registry
+from jaxsmooth.bases.spline import Spline, locate
+from jaxsmooth.fit.gcv import Solution
+from jaxsmooth.fit.response import Fit, Response, Rows
+from jaxsmooth.linalg import coordinates
+from jaxsmooth.linalg.dense import Design
+from jaxsmooth.linalg.state_space import Chain
+from jaxsmooth.status import InputError, warn
+
+MAX_SMOOTHS = 50
+# Two predictors this strongly correlated cannot be told apart by their smooths.
+CONCURVITY = 0.999
+
+Names = tuple[str | None, ...]
+
+
+@pytree
+class Request:
+    """The checked arguments of one call."""
+
+    plans: tuple[registry.Plan, ...]
+    rows: Rows
+    names: Names = field(metadata=STATIC)
+
+
+def read(
+    x: Any, y: Any, weights: Any, lam: Any, basis: Any, k: Any, period: Any, *others: Any
+) -> tuple[Precision, Request]:
+    """Check the arguments. `others` are further inputs that bear on the precision."""
+    columns = inputs.columns("x", x)
+    d = inputs.integer("The number of columns of x", len(columns), 1, MAX_SMOOTHS)
+    if columns[0][1].ndim == 0:
+        raise InputError("x must have shape (n,) or (n, d), not ().")
+    rows = Rows.read(len(columns[0][1]), y, weights, lam, d)
+    precision = Precision.of(columns, rows, period, others)
+    labels = [
+        f"x[{name!r}]" if name else f"x[:, {j}]" if d > 1 else "x"
+        for j, (name, _) in enumerate(columns)
+    ]
+    bases = _each("basis", basis, d)
+    periods = [period] if d == 1 else _each("period", period, d)
+    if d > 1 and not isinstance(period, list | tuple) and "cc" in bases:
+        periods = [period if name == "cc" else None for name in bases]
+    plans = [
+        registry.plan(label, column, precision.dtype, *options)
+        for label, (_, column), *options in zip(
+            labels, columns, bases, _each("k", k, d), periods, strict=True
+        )
+    ]
+    if d > 1:
+        _review_additive(labels, plans)
+    rows = rows.padded(precision)
+    if precision.on_host:
+        plans = [plan.padded(len(rows.y)) for plan in plans]
+    return precision, Request(tuple(plans), rows, tuple(name for name, _ in columns))
+
+
+def read_new(x: Any, names: Names) -> list[AnyArray]:
+    """New values of the fitted predictors, one array each. A data frame is matched by name."""
+    columns = [column for _, column in inputs.columns("x_new", x, names)]
+    if len(columns) == 1 < len(names) and columns[0].shape == (len(names),):
+        return [np.asarray(v) if isinstance(v, np.generic) else v for v in columns[0]]
+    if len(columns) != len(names):
+        raise InputError(f"x_new must have {len(names)} column(s), as x had, not {len(columns)}.")
+    return columns
+
+
+def _each(name: str, option: Any, count: int) -> Sequence[Any]:
+    if not isinstance(option, list | tuple):
+        return [option] * count
+    if len(option) != count:
+        raise InputError(
+            f"{name} must be one value or one per column of x ({count}), not {len(option)} values."
+        )
+    return option
+
+
+def _review_additive(labels: list[str], plans: list[registry.Plan]) -> None:
+    if any(plan.name == "ss" for plan in plans):
+        raise InputError(
+            "basis='ss' takes a single predictor. Use 'cr' or 'tp' for an additive model."
+        )
+    inputs.integer(
+        "The sum of k over the columns of x",
+        sum(plan.k for plan in plans),
+        1,
+        inputs.MAX_COEFFICIENTS,
+    )
+    if not is_traced(plans):
+        correlation = np.corrcoef([plan.x.unit for plan in plans])
+        for i, j in itertools.combinations(range(len(plans)), 2):
+            if abs(correlation[i, j]) > CONCURVITY:
+                warn(
+                    f"{labels[i]} and {labels[j]} are almost the same predictor (concurvity): only the sum of their smooths is well determined."
+                )
+
+
+@pytree
+class Smoother:
+    """The bases of an additive model. Its coefficients are theirs, end to end."""
+
+    bases: tuple[Any, ...]
+    names: Names = field(metadata=STATIC)
+
+    @property
+    def classical(self) -> bool:
+        """Whether this is a smoothing spline, whose coefficients are held in Taylor form."""
+        return isinstance(self.bases[0], SmoothingSpline)
+
+    def curves(self, coef: AnyArray) -> tuple[Spline, ...]:
+        """One fitted curve per predictor."""
+        return tuple(
+            basis.curve(part) for basis, part in zip(self.bases, self._split(coef), strict=True)
+        )
+
+    def evaluate(self, columns: Sequence[AnyArray], coef: AnyArray) -> AnyArray:
+        """Predictions, of shape (len(coef), rows), from a batch of coefficients."""
+        return sum(
+            b.evaluate(x, part)
+            for b, x, part in zip(self.bases, columns, self._split(coef), strict=True)
+        )
+
+    def _split(self, coef: AnyArray) -> list[AnyArray]:
+        if self.classical:
+            return [coef]
+        ends = itertools.accumulate((len(basis.null_space) for basis in self.bases), initial=0)
+        return [coef[..., start:end] for start, end in itertools.pairwise(ends)]
+
+
+@pytree
+class Problem:
+    """Everything that a fit and its replicates share."""
+
+    smoother: Smoother
+    design: Design | Chain
+    response: Response
+
+    @classmethod
+    def of(cls, request: Request) -> "Problem":
+        """Build the bases and the design. None of this depends on y, or on traced weights."""
+        sound = [
+            jnp.isfinite(plan.x.unit).all() & (plan.x.count > 1) & (plan.x.axis.length > 0)
+            for plan in request.plans
+        ]
+        bases = tuple(plan.build() for plan in request.plans)
+        smoother = Smoother(bases, request.names)
+        units = [plan.x.unit for plan in request.plans]
+        design: Design | Chain
+        if smoother.classical:
+            design = Chain(bases[0].breaks, locate(bases[0].breaks, units[0]))
+            penalty_unit = bases[0].axis.length ** 3
+        else:
+            blocks = [
+                _block(basis, unit, intercept=j == 0)
+                for j, (basis, unit) in enumerate(zip(bases, units, strict=True))
+            ]
+            design = (
+                blocks[0]
+                if len(blocks) == 1
+                else coordinates.from_blocks(blocks, request.rows.layout)
+            )
+            penalty_unit = 1.0
+        return cls(
+            smoother, design, Response.of(request.rows, jnp.stack(sound).all(), True, penalty_unit)
+        )
+
+    def solve(self) -> Solution:
+        """Fit the data as they are."""
+        return self.response.solve(self.design.system(self.response.y, self.response.weights))
+
+    def report(self, solved: Solution) -> Fit:
+        """A solution in the user's units."""
+        centre, solution = self.response.centre, self.response.spread * solved.solution
+        if isinstance(self.design, Chain):
+            return self.response.report(solved, solution.at[:, 0].add(centre))
+        coef, constant = self.design.to_coef @ solution, self.smoother.bases[0].null_space[:, 0]
+        coef += centre * jnp.pad(constant, (0, len(coef) - len(constant)))
+        return self.response.report(solved, coef, self.design.aliased.any())
+
+
+def _block(basis: Basis, unit: jax.Array, intercept: bool) -> Design:
+    """One smooth's design. Only the first smooth keeps its constant."""
+    rotation, penalty = coordinates.diagonalise(basis.root, basis.null_space)
+    skip = 0 if intercept else 1
+    rotation, penalty = rotation[:, skip:], penalty[skip:, skip:]
+    columns = basis.curve(rotation).at(unit)
+    return Design(
+        columns,
+        penalty[None],
+        jnp.zeros_like(penalty[0]),
+        rotation,
+        basis.null_space.shape[1] - skip,
+    )

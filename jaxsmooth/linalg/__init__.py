@@ -1,0 +1,1 @@
+"""Factorisations of the penalized least squares problem, one per structure."""

@@ -1,0 +1,223 @@
+"""The smoothing spline in O(n), as a Kalman filter on its value and slope (Wahba, 1978).
+
+The penalty λ ∫ f″² is the prior under which f″ is white noise of intensity 1/λ. Each belief is
+held as a variance for the slope, and a regression of the value on the slope with its residual
+variance. Every update then adds or multiplies positive numbers. Banded normal equations, by
+contrast, lose all their digits when knots nearly coincide.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxsmooth.arrays import pytree
+from jaxsmooth.linalg.loops import tight_scan
+from jaxsmooth.linalg.system import Span, Terms, log_pivot, reciprocal, terms_by_autodiff
+
+
+class Belief(NamedTuple):
+    """A normal distribution for the value and the slope at one knot."""
+
+    value: jax.Array
+    slope: jax.Array
+    value_variance: jax.Array  # given the slope
+    regression: jax.Array
+    slope_variance: jax.Array
+
+
+@pytree
+class Chain:
+    """Sorted knots, and the knot at which each row lies."""
+
+    knots: jax.Array
+    index: jax.Array
+
+    def system(
+        self, y: jax.Array, weights: jax.Array, pilot: jax.Array | None = None
+    ) -> "StateSpace":
+        """Pool the rows at each knot. The filter sums squared innovations, so it needs no pilot."""
+        total = self.pool(weights)
+        mean = self.pool(weights * y) / jnp.where(total > 0, total, 1)
+        return StateSpace(self.knots, mean, total, weights @ (y - mean[self.index]) ** 2)
+
+    def fitted(self, solution: jax.Array) -> jax.Array:
+        """The fit at the training rows."""
+        return solution[self.index, 0]
+
+    def leverage(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
+        """The diagonal of the hat matrix."""
+        return weights * variance(self.knots, self.pool(weights), lam[0])[self.index]
+
+    def pool(self, values: jax.Array) -> jax.Array:
+        """Sum the rows at each knot."""
+        return jax.ops.segment_sum(values, self.index, len(self.knots))
+
+
+@pytree
+class StateSpace:
+    """The mean y and the total weight at each knot, and the sum of squares within knots."""
+
+    knots: jax.Array
+    y: jax.Array
+    weights: jax.Array
+    within: jax.Array
+
+    @property
+    def reach(self) -> float:
+        """The filter is stable at every λ."""
+        return math.inf
+
+    @property
+    def noise(self) -> jax.Array:
+        """Rounding in the innovations."""
+        return (30 * jnp.finfo(self.y.dtype).eps) ** 2 * (self.weights @ self.y**2)
+
+    @property
+    def identified(self) -> jax.Array:
+        """A straight line needs two knots with weight."""
+        return jnp.sum(self.weights > 0) > 1
+
+    def span(self) -> Span:
+        """From interpolation at the typical gap between knots, to a line through all of them."""
+        knots, weights = jax.lax.stop_gradient((self.knots, self.weights))
+        used = (weights > 0).astype(knots.dtype)
+        gap = jnp.sum(used[:-1] * jnp.log(jnp.diff(knots))) / jnp.sum(used[:-1])
+        rough = jnp.log(weights.sum() / used.sum() / 48) + 3 * gap
+        flat = jnp.log(weights.sum() / 500)
+        return Span(rough[None], (rough + flat)[None] / 2, flat[None])
+
+    def landscape(self) -> "StateSpace":
+        """No cheaper form exists."""
+        return self
+
+    def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
+        """Exact terms, wherever `lam` is."""
+        return self.terms
+
+    def terms(self, lam: jax.Array) -> Terms:
+        """Exact terms."""
+        return terms_by_autodiff(self._factorise, lam[0], jnp.array(2, lam.dtype))
+
+    def solve(self, lam: jax.Array) -> jax.Array:
+        """The Taylor coefficients at each knot, of shape (knots, 4), by a backward pass."""
+        intensity = _intensity(lam[0])
+        filtered = _filter(self.knots, self.y, self.weights, intensity)
+
+        def retreat(after: jax.Array, row: tuple[Belief, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            belief, h = row
+            expected = _advance(belief, h, intensity)
+            slope_error = after[1] - expected.slope
+            pull = (
+                after[0] - expected.value - expected.regression * slope_error
+            ) / expected.value_variance
+            third = -intensity * pull
+            second = (
+                intensity * (slope_error / expected.slope_variance - expected.regression * pull)
+                - h * third
+            )
+            slope = after[1] - h * (second + h * third / 2)
+            value = after[0] - h * (slope + h * (second / 2 + h * third / 6))
+            here = jnp.stack([value, slope, second / 2, third / 6])
+            return here, here
+
+        end = jnp.pad(jnp.stack([filtered.value[-1], filtered.slope[-1]]), (0, 2))
+        rows = jax.tree.map(lambda a: a[:-1], filtered), jnp.diff(self.knots)
+        return jnp.concatenate([tight_scan(retreat, end, rows, reverse=True)[1], end[None]])
+
+    def _factorise(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
+        intensity = _intensity(lam)
+
+        def step(
+            carry: tuple[Belief, jax.Array, jax.Array], row: jax.Array
+        ) -> tuple[tuple[Belief, jax.Array, jax.Array], None]:
+            belief, objective, logdet = carry
+            belief, square, pivot = _observe(_advance(belief, row[0], intensity), row[1], row[2])
+            return (belief, objective + square, logdet + pivot), None
+
+        zero = jnp.zeros_like(lam)
+        rows = jnp.stack([_gaps(self.knots), self.y, self.weights], axis=1)
+        (_, objective, logdet), _ = tight_scan(step, (_vague(lam.dtype), zero, zero), rows)
+        return self.within + objective, logdet
+
+
+def variance(knots: jax.Array, weights: jax.Array, lam: jax.Array) -> jax.Array:
+    """The Bayesian variance of the fit at each knot, at unit scale, from a filter in each direction."""
+    intensity, y = _intensity(lam), jnp.zeros_like(knots)
+    left = _filter(knots, y, weights, intensity)
+    right = _filter(-knots[::-1], y, weights[::-1], intensity)
+    # Shift by one knot, so that each knot's own rows are counted once.
+    right = jax.tree.map(lambda first, a: jnp.append(first, a[:-1]), _vague(knots.dtype), right)
+    right = jax.tree.map(jnp.flip, _advance(right, _gaps(-knots[::-1]), intensity))
+    total = left.value_variance + right.value_variance
+    mine, theirs = right.value_variance / total, left.value_variance / total
+    regression = left.regression * mine - right.regression * theirs
+    precision = (
+        1 / left.slope_variance
+        + 1 / right.slope_variance
+        + (left.regression + right.regression) ** 2 / total
+    )
+    return left.value_variance * mine + regression**2 / precision
+
+
+def _filter(knots: jax.Array, y: jax.Array, weights: jax.Array, intensity: jax.Array) -> Belief:
+    """The belief at each knot, given the rows up to and including it."""
+
+    def step(belief: Belief, row: jax.Array) -> tuple[Belief, Belief]:
+        belief = _observe(_advance(belief, row[0], intensity), row[1], row[2])[0]
+        return belief, belief
+
+    return tight_scan(step, _vague(knots.dtype), jnp.stack([_gaps(knots), y, weights], axis=1))[1]
+
+
+def _advance(belief: Belief, h: jax.Array, intensity: jax.Array) -> Belief:
+    """Move a distance h along the curve."""
+    added = intensity * h
+    slope_variance = belief.slope_variance + added
+    kept = belief.slope_variance * reciprocal(slope_variance)
+    lever = belief.regression + h / 2
+    value_variance = belief.value_variance + added * (h * h / 12 + kept * lever * lever)
+    return Belief(
+        belief.value + h * belief.slope,
+        belief.slope,
+        value_variance,
+        h / 2 + kept * lever,
+        slope_variance,
+    )
+
+
+def _observe(
+    belief: Belief, y: jax.Array, weight: jax.Array
+) -> tuple[Belief, jax.Array, jax.Array]:
+    """Take in one knot's rows. Also returns their shares of the objective and of log|A|."""
+    covariance = belief.regression * belief.slope_variance
+    given_slope = 1 + weight * belief.value_variance
+    pivot = given_slope + weight * belief.regression * covariance
+    shrink, inverse = reciprocal(given_slope), reciprocal(pivot)
+    error = y - belief.value
+    residual = error * inverse
+    updated = Belief(
+        y - residual,
+        belief.slope + weight * covariance * residual,
+        belief.value_variance * shrink,
+        belief.regression * shrink,
+        belief.slope_variance * (given_slope * inverse),
+    )
+    return updated, weight * error * residual, log_pivot(pivot, inverse)
+
+
+def _vague(dtype: jnp.dtype) -> Belief:
+    """A prior too wide to affect the fit, with x on [0, 1] and y and the weights near 1."""
+    zero, wide = jnp.zeros((), dtype), jnp.array(float(jnp.finfo(dtype).eps) ** -1.5, dtype)
+    return Belief(zero, zero, wide, zero, wide)
+
+
+def _intensity(lam: jax.Array) -> jax.Array:
+    """1/λ, held just short of where λ = 0 would overflow."""
+    return reciprocal(jnp.maximum(lam, float(jnp.finfo(lam.dtype).eps) ** 3))
+
+
+def _gaps(knots: jax.Array) -> jax.Array:
+    return jnp.diff(knots, prepend=knots[:1])

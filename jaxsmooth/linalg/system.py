@@ -1,0 +1,91 @@
+"""What the criterion and the λ search need from a factorisation."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+
+class Terms(NamedTuple):
+    """The weighted residual sum of squares and the effective degrees of freedom at one λ."""
+
+    rss: jax.Array
+    edf: jax.Array
+
+
+class Span(NamedTuple):
+    """Values of log λ, each of shape (penalties,), across which the fit goes from rough to flat."""
+
+    rough: jax.Array
+    middle: jax.Array
+    flat: jax.Array
+
+
+class Landscape(Protocol):
+    """A problem as the λ search sees it."""
+
+    @property
+    def reach(self) -> float:
+        """How far log λ may move from the middle of the span before rounding takes over."""
+
+    def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
+        """Terms as a function of λ, exact to second order around `lam`."""
+
+
+class System(Protocol):
+    """Minimise Σ w (y − f)² + Σ λⱼ penaltyⱼ(f), for one y and one w."""
+
+    @property
+    def noise(self) -> jax.Array:
+        """The size of the rounding error in a residual sum of squares."""
+
+    @property
+    def identified(self) -> jax.Array:
+        """Whether the weighted rows determine the unpenalised part."""
+
+    def span(self) -> Span:
+        """Where λ matters."""
+
+    def terms(self, lam: jax.Array) -> Terms:
+        """Exact terms, differentiable in λ and in the data."""
+
+    def solve(self, lam: jax.Array) -> jax.Array:
+        """The minimiser."""
+
+    def landscape(self) -> Landscape:
+        """The cheapest form in which to try many λ."""
+
+
+def terms_by_autodiff(
+    factorise: Callable[[jax.Array], tuple[jax.Array, jax.Array]], lam: jax.Array, size: jax.Array
+) -> Terms:
+    """Differentiate one factorisation, which returns the minimised objective P and log|A|.
+
+    With A = X'WX + λS of order `size`:  rss = P − dP/dlog λ  and  edf = size − dlog|A|/dlog λ.
+    """
+    (objective, _), (penalty, shrinkage) = jax.jvp(factorise, (lam,), (lam,))
+    return Terms(objective - penalty, size - shrinkage)
+
+
+@jax.custom_jvp
+def reciprocal(x: jax.Array) -> jax.Array:
+    """1/x, whose derivatives of every order reuse the one division and cannot overflow early."""
+    return jnp.reciprocal(x)
+
+
+@reciprocal.defjvp
+def _reciprocal_jvp(
+    primals: tuple[jax.Array], tangents: tuple[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    result = reciprocal(*primals)
+    return result, -(tangents[0] * result) * result
+
+
+@jax.custom_jvp
+def log_pivot(x: jax.Array, inverse: jax.Array) -> jax.Array:
+    """log x, differentiated through the reciprocal that a factorisation has already formed."""
+    return jnp.log(x)
+
+
+log_pivot.defjvps(lambda tangent, _, x, inverse: tangent * inverse, None)

@@ -1,0 +1,1 @@
+"""Replicates of a fit: drawing them, fitting them in chunks, and what they say."""

@@ -1,0 +1,70 @@
+"""How a fit reports trouble: a status inside kernels, and errors and warnings outside them."""
+
+import enum
+import sys
+import warnings
+from pathlib import Path
+from types import FrameType
+
+from jaxsmooth.arrays import AnyArray, is_traced
+
+
+class Status(enum.IntEnum):
+    """The outcome of one fit. From `NOT_CONVERGED` up, the fit has failed."""
+
+    OK = 0
+    #: Some unpenalised columns repeat others. The fit is right; its split between them is arbitrary.
+    ALIASED = 1
+    #: Less than one residual degree of freedom is left.
+    INTERPOLATING = 2
+    #: The λ search stopped early. The fit is the one at its last λ.
+    NOT_CONVERGED = 3
+    #: The weighted rows do not determine the fit. The results are NaN.
+    SINGULAR = 4
+    #: A traced input broke a rule that raises `InputError` on concrete input. The results are NaN.
+    BAD_INPUT = 5
+
+
+class InputError(ValueError):
+    """An argument cannot be used. The message names it and the cause."""
+
+
+class FitWarning(UserWarning):
+    """The fit is usable, but differs from what was asked or deserves a second look."""
+
+
+_MESSAGES = {
+    Status.ALIASED: "{name} has aliased columns: some are linear combinations of others. The fitted "
+    "values are right, but their split between those columns is arbitrary.",
+    Status.INTERPOLATING: "The fit interpolates y: less than one residual degree of freedom is left, so "
+    "its scale means little. Lower k or give a larger lam.",
+    Status.NOT_CONVERGED: "The search for lam did not converge. Give lam, or use float64.",
+    Status.SINGULAR: "The rows of {name} with positive weight do not determine the fit. Add distinct "
+    "rows, lower k or give a larger lam.",
+    Status.BAD_INPUT: "{name}, y, weights or lam holds values too large for this precision. Rescale them.",
+}
+
+
+def has_failed(status: AnyArray) -> AnyArray:
+    """Which fits cannot be used."""
+    return status >= Status.NOT_CONVERGED.value
+
+
+def warn(message: str) -> None:
+    """Issue a `FitWarning` at the caller's line, outside this package."""
+    package = str(Path(__file__).parent)
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FitWarning, stacklevel=level)
+
+
+def report(status: AnyArray, name: str) -> None:
+    """Turn a concrete status into an error or a warning. `name` is the predictors' argument."""
+    if is_traced(status) or status == Status.OK.value:
+        return
+    message = _MESSAGES[Status(int(status))].format(name=name)
+    if status >= Status.SINGULAR.value:
+        raise InputError(message)
+    warn(message)
