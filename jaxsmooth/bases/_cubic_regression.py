@@ -12,7 +12,7 @@ def build(x: Covariate, k: int) -> Basis:
     knots = x.quantiles(jnp.linspace(0, 1, k, dtype=x.unit.dtype))
     taylor, root = cardinal(knots)
     functions = Spline(x.axis, knots, taylor)
-    return Basis(functions, root * mgcv_scale(root, functions.at(x.unit)), line(knots), k)
+    return Basis(functions, root * mgcv_scale(root, functions.at, x.unit), line(knots), k)
 
 
 def cardinal(knots: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -24,7 +24,7 @@ def build(x: Covariate, k: int) -> Basis:
     root = roughness_root(knots, curvature)
     return Basis(
         functions,
-        root * mgcv_scale(root, functions.at(x.unit)),
+        root * mgcv_scale(root, functions.at, x.unit),
         jnp.ones((k - 1, 1), knots.dtype),
         k,
     )

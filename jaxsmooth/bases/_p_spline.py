@@ -19,11 +19,10 @@ def build(x: Covariate, k: int) -> Basis:
     differences = jnp.diff(identity, 2, axis=0)
     values = identity[1:-1] + differences / 6
     taylor = taylor_form(knots, values, differences / (knots[1] - knots[0]) ** 2)
-    # Every row of a B-spline design sums to 1, so these rows stand in for the data's.
-    root = differences * mgcv_scale(differences, values)
-    return Basis(
-        Spline(x.axis, knots, taylor), root, line(jnp.linspace(0, 1, k, dtype=dtype)), k - 2
-    )
+    functions = Spline(x.axis, knots, taylor)
+    # Every row of a B-spline design sums to 1, so the knots stand in for the data.
+    root = differences * mgcv_scale(differences, functions.at, knots)
+    return Basis(functions, root, line(jnp.linspace(0, 1, k, dtype=dtype)), k - 2)
 
 
 def review(label: str, x: Covariate, k: int) -> None:

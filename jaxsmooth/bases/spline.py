@@ -1,6 +1,7 @@
 """Piecewise cubics: the form in which every basis and every fitted curve is stored."""
 
 import math
+from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from jaxsmooth import inputs
 from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, namespace, precise, pytree
 from jaxsmooth.bases.axis import Axis
+from jaxsmooth.linalg.loops import map_rows
 
 # Up to this many breaks, comparing with all of them beats bisection.
 FEW_BREAKS = 48
@@ -140,9 +142,12 @@ def roughness_root(breaks: jax.Array, curvature: jax.Array) -> jax.Array:
     return jnp.concatenate([weight * (left + right) / 2, weight * (right - left) / math.sqrt(12)])
 
 
-def mgcv_scale(root: jax.Array, design: jax.Array) -> jax.Array:
+def mgcv_scale(
+    root: jax.Array, design: Callable[[jax.Array], jax.Array], unit: jax.Array
+) -> jax.Array:
     """The factor on `root` that makes ‖S‖₁ equal ‖X‖∞², so that λ equals mgcv's `sp`."""
-    return jnp.abs(design).sum(1).max() / jnp.sqrt(jnp.abs(root.T @ root).sum(0).max())
+    sizes = map_rows(lambda u: jnp.abs(design(u)) @ jnp.ones_like(root[0]), unit)
+    return sizes.max() / jnp.sqrt(jnp.abs(root.T @ root).sum(0).max())
 
 
 def line(breaks: jax.Array) -> jax.Array:

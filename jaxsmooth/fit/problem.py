@@ -17,6 +17,7 @@ from jaxsmooth.fit.gcv import Solution
 from jaxsmooth.fit.response import Fit, Response, Rows
 from jaxsmooth.linalg import coordinates
 from jaxsmooth.linalg.dense import Design
+from jaxsmooth.linalg.loops import map_rows
 from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.status import InputError, warn
 
@@ -196,11 +197,12 @@ def _block(basis: Basis, unit: jax.Array, intercept: bool) -> Design:
     rotation, penalty = coordinates.diagonalise(basis.root, basis.null_space)
     skip = 0 if intercept else 1
     rotation, penalty = rotation[:, skip:], penalty[skip:, skip:]
-    columns = basis.curve(rotation).at(unit)
+    columns = map_rows(basis.curve(rotation).at, unit)
     return Design(
         columns,
         penalty[None],
         jnp.zeros_like(penalty[0]),
         rotation,
         basis.null_space.shape[1] - skip,
+        True,
     )

@@ -18,6 +18,7 @@ LONGEST_STEP = 2.0
 MAX_STEPS = 100
 # The objective is in units of AIC, in which a slope this small is flat.
 FLAT_SLOPE = 1e-7
+TAIL = 0.1
 
 
 class Minimum(NamedTuple):
@@ -61,7 +62,9 @@ def minimise(
         grid = first[j] + spacing * jnp.arange(-1, points - 1, dtype=point.dtype)
         grid = grid.at[0].set(lower[j]).at[-1].set(upper[j])
         trials = jnp.where(coordinates[None, :] == j, grid[:, None], point[None, :])
-        values = jax.vmap(lambda t: near(t)(t))(trials)
+        # With several λ each trial is a factorisation, and a batch of them would spill the cache.
+        together = points if len(point) == 1 else None
+        values = jax.lax.map(lambda t: near(t)(t), trials, batch_size=together)
         return point.at[j].set(_lowest(grid, values, spacing))
 
     start = jax.lax.fori_loop(0, len(lower), scan, span.middle)
@@ -97,6 +100,14 @@ def _descend(
         value, slope, hessian = derivatives(near(trial), trial)
         held = ((trial <= lower) & (slope > 0)) | ((trial >= upper) & (slope < 0))
         step = newton_step(slope, hessian, ~held & (jnp.abs(slope) > FLAT_SLOPE), LONGEST_STEP)
+        # Where the objective only decays like exp(−|t|), Newton would crawl a unit at a time.
+        size = jnp.abs(slope)
+        tail = (
+            (jnp.abs(jnp.diag(hessian) - size) < TAIL * size)
+            & (size < TAIL)
+            & (jnp.abs(step) > 0.5)
+        )
+        step = jnp.where(tail, jnp.where(slope < 0, upper, lower) - trial, step)
         better = (value <= state.value + rounding) & jnp.isfinite(step).all()
         step = jnp.where(better, step, state.step / 4)
         moved = _State(

@@ -43,7 +43,12 @@ def from_blocks(blocks: Sequence[Design], weights: jax.Array) -> Design:
     tolerance = float(jnp.finfo(columns.dtype).eps) ** 0.5
     change, aliased = _orthogonalise(jnp.sqrt(weights)[:, None] * columns, len(leading), tolerance)
     return Design(
-        columns @ change, penalties[:, order][:, :, order], aliased, to_coef @ change, len(leading)
+        columns @ change,
+        penalties[:, order][:, :, order],
+        aliased,
+        to_coef @ change,
+        len(leading),
+        True,
     )
 
 
@@ -72,7 +77,7 @@ def from_matrices(X: jax.Array, penalties: jax.Array, weights: jax.Array) -> Des
     change, aliased = _orthogonalise(R @ rotation, free.sum(), eps ** (2 / 3))
     # Tangents of a penalty may leave its range, so they must follow the change too.
     tidy = _tidied(change.T[None] @ rotated @ change[None], jnp.where(kept, rotated, 0))
-    return Design(X @ (rotation @ change), tidy, aliased, rotation @ change)
+    return Design(X @ (rotation @ change), tidy, aliased, rotation @ change, 0, len(penalties) == 1)
 
 
 def _orthogonalise(

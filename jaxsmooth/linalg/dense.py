@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import field, replace
 
 import jax
 import jax.numpy as jnp
+from jax.lax import stop_gradient
+from jax.scipy.linalg import cho_solve, solve_triangular
 
 from jaxsmooth.arrays import STATIC, pytree
 from jaxsmooth.linalg import tridiagonal
-from jaxsmooth.linalg.gram import gram
+from jaxsmooth.linalg.gram import sums
 from jaxsmooth.linalg.system import Landscape, Span, Terms
 
 # In rounding errors: the smallest relative pivot that counts as information.
@@ -20,31 +22,29 @@ PIVOT_TOLERANCE = 100
 class Design:
     """Columns and penalties, in coordinates that keep the normal equations well conditioned.
 
-    Unpenalised columns come first, and a lone penalty is diagonal. An aliased column is zero.
+    Unpenalised columns come first, and an aliased column is zero. What is known before tracing
+    is static: `free` leading columns are unpenalised, and all penalties may be `diagonal`.
     """
 
     columns: jax.Array
     penalties: jax.Array
     aliased: jax.Array
     to_coef: jax.Array
-    # How many leading columns are known, before any value is, to be unpenalised.
-    free: int = field(default=0, metadata=STATIC)
+    free: int = field(metadata=STATIC)
+    diagonal: bool = field(metadata=STATIC)
 
     def system(self, y: jax.Array, weights: jax.Array, pilot: jax.Array | None = None) -> "Dense":
         """Reduce the rows to p × p sums, taken around a `pilot` solution near the answer.
 
         Sums of y itself would lose the residual sum of squares to cancellation.
         """
-        X = self.columns
-        G = self._gram(weights)
-        if pilot is None:
-            middle = jnp.exp(_span(G, self.penalties).middle)
-            inverse, _ = _invert(G + _total(self.penalties, middle))
-            pilot = jax.lax.stop_gradient(inverse @ ((weights * y) @ X))
-        residual = y - X @ pilot
+        if pilot is not None:
+            return self._around(pilot, y - self.fitted(pilot), weights)
+        crude = self._around(jnp.zeros_like(self.aliased), y, weights)
+        pilot = stop_gradient(crude).solve_at_middle()
+        residual = y - self.fitted(pilot)
         weighted = weights * residual
-        rank = jnp.sum(1 - self.aliased)
-        return Dense(G, self.penalties, pilot, weighted @ X, weighted @ residual, rank, self.free)
+        return replace(crude, pilot=pilot, score=weighted @ self.columns, rss=weighted @ residual)
 
     def fitted(self, solution: jax.Array) -> jax.Array:
         """The fit at the training rows."""
@@ -52,18 +52,19 @@ class Design:
 
     def covariance(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
         """A⁻¹: the solution's Bayesian covariance at unit scale."""
-        return _invert(self._gram(weights) + _total(self.penalties, lam))[0] - jnp.diag(
-            self.aliased
-        )
+        system = self._around(jnp.zeros_like(self.aliased), weights, weights)
+        return system.inverse(lam) - jnp.diag(self.aliased)
 
     def leverage(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
         """The diagonal of the hat matrix."""
-        return weights * jnp.sum(
-            self.columns @ self.covariance(weights, lam) * self.columns, axis=1
-        )
+        X = self.columns
+        return weights * jnp.sum(X @ self.covariance(weights, lam) * X, axis=1)
 
-    def _gram(self, weights: jax.Array) -> jax.Array:
-        return gram(self.columns, weights) + jnp.diag(self.aliased)
+    def _around(self, pilot: jax.Array, residual: jax.Array, weights: jax.Array) -> "Dense":
+        G, score, rss = sums(self.columns, residual, weights)
+        # A unit ridge holds each aliased coefficient at zero.
+        G, rank = G + jnp.diag(self.aliased), jnp.sum(1 - self.aliased)
+        return Dense(G, self.penalties, pilot, score, rss, rank, self.free, self.diagonal)
 
 
 @pytree
@@ -77,6 +78,7 @@ class Dense:
     rss: jax.Array
     rank: jax.Array
     free: int = field(metadata=STATIC)
+    diagonal: bool = field(metadata=STATIC)
 
     @property
     def reach(self) -> float:
@@ -87,23 +89,37 @@ class Dense:
     def noise(self) -> jax.Array:
         """Rounding from the sums around the pilot, and from the pilot's residuals."""
         eps = jnp.finfo(self.gram.dtype).eps
-        return 10 * eps * self.rss + (30 * eps) ** 2 * jnp.sum(jnp.diag(self.gram) * self.pilot**2)
+        return 10 * eps * self.rss + (30 * eps) ** 2 * (jnp.diag(self.gram) @ self.pilot**2)
 
     @property
     def identified(self) -> jax.Array:
         """Whether every unpenalised column adds something to those before it."""
-        A = self.gram + _total(self.penalties, jnp.exp(self.span().middle))
-        tolerance = PIVOT_TOLERANCE * jnp.finfo(A.dtype).eps
-        penalised = jnp.diag(self.penalties.sum(0)) > 0
-        return jnp.all(penalised | (_invert(A)[1] ** 2 > tolerance * jnp.diag(A)))
+        pivots = jnp.diag(self._factor(jnp.exp(self.span().middle))) ** 2
+        tolerance = PIVOT_TOLERANCE * jnp.finfo(pivots.dtype).eps
+        return jnp.all((self._diagonals.sum(0) > 0) | (pivots > tolerance * jnp.diag(self.gram)))
 
     def span(self) -> Span:
-        """Where λ matters."""
-        return _span(self.gram, self.penalties)
+        """Column i is half shrunk near λ = Gᵢᵢ / Sᵢᵢ."""
+        data, penalty = stop_gradient((jnp.diag(self.gram)[None, :], self._diagonals))
+        used = (penalty > 0) & (data > 0)
+        ratio = jnp.log(jnp.where(used, data / penalty, 1))
+        middle = ratio.sum(1) / jnp.maximum(used.sum(1), 1).astype(ratio.dtype)
+        ratio = jnp.where(used, ratio, middle[:, None])
+        return Span(ratio.min(1), middle, ratio.max(1))
+
+    def inverse(self, lam: jax.Array) -> jax.Array:
+        """A⁻¹."""
+        L = self._factor(lam)
+        half = solve_triangular(L, jnp.eye(len(L), dtype=L.dtype), lower=True)
+        return half.T @ half
 
     def solve(self, lam: jax.Array) -> jax.Array:
         """The coefficients."""
-        return self.pilot + self._step(lam)[1]
+        return self.pilot + cho_solve((self._factor(lam), True), self._pull(lam))
+
+    def solve_at_middle(self) -> jax.Array:
+        """The coefficients at a moderate λ. A batch of y shares the inverse."""
+        return self.pilot + self._step(jnp.exp(self.span().middle))[1]
 
     def terms(self, lam: jax.Array) -> Terms:
         """Exact terms."""
@@ -116,11 +132,22 @@ class Dense:
         Autodiff of this polynomial costs a few products, and never enters the factorisation.
         """
         B, step = self._step(lam)
-        M = B @ (lam[:, None, None] * self.penalties)
-        MF = M @ (B @ self.gram)[None]
-        edf_1, edf_2 = jnp.trace(MF, axis1=1, axis2=2), jnp.einsum("jab,kba->jk", M, MF)
-        step_1 = M @ (self.pilot + step)
-        step_2 = jnp.einsum("jab,kb->jka", M, step_1)
+        K = B @ self.gram @ B
+        if self.diagonal:
+            S = lam[:, None] * self._diagonals
+            edf_1, edf_2 = S @ jnp.diag(K), S @ (B * K) @ S.T
+        else:
+            S = lam[:, None, None] * self.penalties
+            edf_1, edf_2 = (
+                jnp.tensordot(S, K, 2),
+                jnp.einsum("jab,kba->jk", S @ B[None], S @ K[None]),
+            )
+
+        def respond(v: jax.Array) -> jax.Array:
+            return (S * v[None] if self.diagonal else S @ v) @ B
+
+        step_1 = respond(self.pilot + step)
+        step_2 = jax.vmap(respond)(step_1)
 
         def terms(other: jax.Array) -> Terms:
             d = other / lam - 1
@@ -135,48 +162,31 @@ class Dense:
             return self
         lam = jnp.exp(self.span().middle)
         inverse, step = self._step(lam)
-        root = jnp.sqrt(lam[0] * jnp.diag(self.penalties[0]))[self.free :]
+        root = jnp.sqrt(lam[0] * self._diagonals[0])[self.free :]
         v = root * (self.pilot + step)[self.free :]
         M = jnp.outer(root, root) * inverse[self.free :, self.free :]
         objective = self._rss(step) + jnp.sum(v**2)
         return tridiagonal.Tridiagonal(*tridiagonal.reduce(M, v), lam[0], objective, self.rank)
 
+    @property
+    def _diagonals(self) -> jax.Array:
+        return jnp.diagonal(self.penalties, axis1=1, axis2=2)
+
+    def _factor(self, lam: jax.Array) -> jax.Array:
+        A = sum((lam[j] * S for j, S in enumerate(self.penalties)), self.gram)
+        return jax.lax.linalg.cholesky(A, symmetrize_input=False)
+
+    def _pull(self, lam: jax.Array) -> jax.Array:
+        """Minus half the objective's gradient at the pilot."""
+        return self.score - lam @ (self.penalties @ self.pilot)
+
     def _step(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
         """A⁻¹, and the move from the pilot to the solution."""
-        S = _total(self.penalties, lam)
-        inverse, _ = _invert(self.gram + S)
-        return inverse, inverse @ (self.score - lam @ (self.penalties @ self.pilot))
+        inverse = self.inverse(lam)
+        return inverse, inverse @ self._pull(lam)
 
     def _rss(self, step: jax.Array) -> jax.Array:
         return self.rss + step @ (self.gram @ step - 2 * self.score)
 
     def _edf(self, inverse: jax.Array) -> jax.Array:
-        return jnp.sum(inverse * self.gram) - (len(inverse) - self.rank)
-
-
-def _total(penalties: jax.Array, lam: jax.Array) -> jax.Array:
-    return sum(
-        (lam[j] * S for j, S in enumerate(penalties)),
-        jnp.zeros(penalties.shape[1:], penalties.dtype),
-    )
-
-
-def _invert(A: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """A⁻¹ and the diagonal of its Cholesky factor."""
-    L = jax.lax.linalg.cholesky(A, symmetrize_input=False)
-    half = jax.lax.linalg.triangular_solve(
-        L, jnp.eye(len(A), dtype=A.dtype), left_side=True, lower=True
-    )
-    return half.T @ half, jnp.diag(L)
-
-
-def _span(G: jax.Array, penalties: jax.Array) -> Span:
-    """Column i is half shrunk near λ = Gᵢᵢ / Sᵢᵢ."""
-    data, penalty = jax.lax.stop_gradient(
-        (jnp.diag(G)[None, :], jnp.diagonal(penalties, axis1=1, axis2=2))
-    )
-    used = (penalty > 0) & (data > 0)
-    ratio = jnp.log(jnp.where(used, data / penalty, 1))
-    middle = ratio.sum(1) / jnp.maximum(used.sum(1), 1).astype(G.dtype)
-    ratio = jnp.where(used, ratio, middle[:, None])
-    return Span(ratio.min(1), middle, ratio.max(1))
+        return jnp.vdot(inverse, self.gram) - (len(inverse) - self.rank)

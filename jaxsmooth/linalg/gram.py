@@ -1,67 +1,76 @@
-"""X'WX, as one large product when many weight vectors share X."""
+"""X'WX, X'Wr and r'Wr, as one large product when many weight vectors share X and r."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import custom_vmap
+from jax.lax import dynamic_slice_in_dim
 
 from jaxsmooth.arrays import precise
+from jaxsmooth.linalg.loops import sum_rows
 
 # Row products are formed a block at a time, to stay in cache whatever n is.
 BLOCK_ELEMENTS = 1 << 18
 # Forming the row products costs about as much as this many plain Gram matrices.
 FEWEST_TO_SHARE = 8
 
-
-@precise
-def _plain(X: jax.Array, weights: jax.Array) -> jax.Array:
-    return X.T @ (weights[:, None] * X)
+Sums = tuple[jax.Array, jax.Array, jax.Array]
 
 
 @precise
-def _shared(X: jax.Array, weights: jax.Array) -> jax.Array:
-    """All Gram matrices as W @ Z, where Z holds the upper triangle of each row's outer product."""
-    n, p = X.shape
-    left, right = np.triu_indices(p)
-    position = np.empty((p, p), np.int32)
+def _plain(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
+    def part(start: int | jax.Array, rows: int) -> jax.Array:
+        block, w = (dynamic_slice_in_dim(a, start, rows) for a in (X, weights))
+        return block.T @ (w[:, None] * block)
+
+    weighted = weights * r
+    return sum_rows(part, len(X)), weighted @ X, weighted @ r
+
+
+@precise
+def _shared(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
+    """All sums as W @ Z, where Z holds the upper triangle of each row's outer product."""
+    p = X.shape[1]
+    left, right = np.triu_indices(p + 1)
+    position = np.empty((p + 1, p + 1), np.int32)
     position[left, right] = position[right, left] = np.arange(left.size)
 
-    def product(start: int | jax.Array, rows: int) -> jax.Array:
-        block = jax.lax.dynamic_slice_in_dim(X, start, rows).T
-        return (
-            jax.lax.dynamic_slice_in_dim(weights, start, rows, 1) @ (block[left] * block[right]).T
-        )
+    def part(start: int | jax.Array, rows: int) -> jax.Array:
+        block = jnp.column_stack([dynamic_slice_in_dim(a, start, rows) for a in (X, r)]).T
+        return dynamic_slice_in_dim(weights, start, rows, 1) @ (block[left] * block[right]).T
 
-    rows = min(n, max(BLOCK_ELEMENTS // left.size, 32))
-    blocks, first = divmod(n - 1, rows)
-    packed = product(0, first + 1)
-    if blocks:
-        packed = jax.lax.fori_loop(
-            0, blocks, lambda i, total: total + product(first + 1 + i * rows, rows), packed
-        )
-    return packed[:, position]
+    packed = sum_rows(part, len(X), max(BLOCK_ELEMENTS // left.size, 32))
+    return packed[:, position[:p, :p]], packed[:, position[p, :p]], packed[:, -1]
 
 
 _batchable = custom_vmap(_plain)
 
 
 @_batchable.def_vmap
-def _gram_vmap(
-    size: int, batched: list[bool], X: jax.Array, weights: jax.Array
-) -> tuple[jax.Array, bool]:
-    if not batched[0] and size >= FEWEST_TO_SHARE:
-        return _shared(X, weights), True
-    return jax.vmap(_plain, [0 if axis else None for axis in batched])(X, weights), True
+def _sums_vmap(size: int, batched: list[bool], *args: jax.Array) -> tuple[Sums, tuple[bool, ...]]:
+    X, r, weights = batched
+    if weights and not X and size >= FEWEST_TO_SHARE:
+        if not r:
+            return _shared(*args), (True, True, True)
+        weighted = args[2] * args[1]
+        G = _shared(args[0], args[1][0], args[2])[0]
+        return (G, precise(jnp.matmul)(weighted, args[0]), jnp.sum(weighted * args[1], 1)), (
+            True,
+        ) * 3
+    axes = [0 if axis else None for axis in batched]
+    out = jax.vmap(_plain, axes, (0 if X or weights else None, 0, 0))(*args)
+    return out, (X or weights, True, True)
 
 
 @jax.custom_jvp
-def gram(X: jax.Array, weights: jax.Array) -> jax.Array:
-    """X' diag(weights) X for X of shape (n, p)."""
-    return _batchable(X, weights)
+def sums(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
+    """X'WX, X'Wr and r'Wr, for X of shape (n, p)."""
+    return _batchable(X, r, weights)
 
 
-# `custom_vmap` has no reverse mode, so derivatives go through the plain product.
-gram.defjvps(
-    lambda dX, _, X, weights: jax.jvp(lambda X: _plain(X, weights), (X,), (dX,))[1],
-    lambda dw, _, X, weights: _plain(X, dw),
+# `custom_vmap` has no reverse mode, so derivatives go through the plain products.
+sums.defjvps(
+    lambda dX, _, X, r, w: jax.jvp(lambda X: _plain(X, r, w), (X,), (dX,))[1],
+    lambda dr, _, X, r, w: jax.jvp(lambda r: _plain(X, r, w), (r,), (dr,))[1],
+    lambda dw, _, X, r, w: _plain(X, r, dw),
 )

@@ -1,10 +1,16 @@
-"""Recurrences whose steps are too small for XLA to dispatch one operation at a time."""
+"""Loops shaped for XLA: long recurrences of small steps, and passes over many rows."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
+
+T = TypeVar("T")
+
+# Rows per block, so that a block's intermediate arrays stay in cache.
+BLOCK_ROWS = 1024
 
 
 def tight_scan(
@@ -14,7 +20,30 @@ def tight_scan(
 
     Without the hint, JAX 0.10 takes 40 times as long over a Kalman filter.
     """
+
+    def scan(start: Any, rows: Any) -> tuple[Any, Any]:
+        return jax.lax.scan(step, start, rows, reverse=reverse)
+
     with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
-        return jax.jit(lambda start, rows: jax.lax.scan(step, start, rows, reverse=reverse))(
-            start, rows
-        )
+        return jax.jit(scan)(start, rows)
+
+
+def map_rows(function: Callable[[jax.Array], jax.Array], rows: jax.Array) -> jax.Array:
+    """Apply a function that treats each row separately, one block at a time."""
+    blocks = -(-len(rows) // BLOCK_ROWS)
+    if blocks == 1:
+        return function(rows)
+    filled = jnp.pad(rows, (0, blocks * BLOCK_ROWS - len(rows)), mode="edge")
+    result = jax.lax.map(function, filled.reshape(blocks, BLOCK_ROWS))
+    return result.reshape(-1, *result.shape[2:])[: len(rows)]
+
+
+def sum_rows(part: Callable[[int | jax.Array, int], T], n: int, block: int = BLOCK_ROWS) -> T:
+    """Add up `part(start, length)` over blocks that cover n rows."""
+    blocks, rest = divmod(n - 1, block)
+
+    def add(i: jax.Array, total: T) -> T:
+        return jax.tree.map(jnp.add, total, part(rest + 1 + i * block, block))
+
+    first = part(0, rest + 1)
+    return jax.lax.fori_loop(0, blocks, add, first) if blocks else first

@@ -17,6 +17,9 @@ from jaxsmooth.arrays import pytree
 from jaxsmooth.linalg.loops import tight_scan
 from jaxsmooth.linalg.system import Span, Terms, log_pivot, reciprocal, terms_by_autodiff
 
+# Stops XLA from recomputing a value, and all its derivatives, inside each result that uses it.
+_once = jax.lax.optimization_barrier
+
 
 class Belief(NamedTuple):
     """A normal distribution for the value and the slope at one knot."""
@@ -176,7 +179,7 @@ def _advance(belief: Belief, h: jax.Array, intensity: jax.Array) -> Belief:
     """Move a distance h along the curve."""
     added = intensity * h
     slope_variance = belief.slope_variance + added
-    kept = belief.slope_variance * reciprocal(slope_variance)
+    kept = belief.slope_variance * _once(reciprocal(slope_variance))
     lever = belief.regression + h / 2
     value_variance = belief.value_variance + added * (h * h / 12 + kept * lever * lever)
     return Belief(
@@ -192,10 +195,11 @@ def _observe(
     belief: Belief, y: jax.Array, weight: jax.Array
 ) -> tuple[Belief, jax.Array, jax.Array]:
     """Take in one knot's rows. Also returns their shares of the objective and of log|A|."""
+    belief = _once(belief)
     covariance = belief.regression * belief.slope_variance
     given_slope = 1 + weight * belief.value_variance
     pivot = given_slope + weight * belief.regression * covariance
-    shrink, inverse = reciprocal(given_slope), reciprocal(pivot)
+    shrink, inverse = _once((reciprocal(given_slope), reciprocal(pivot)))
     error = y - belief.value
     residual = error * inverse
     updated = Belief(

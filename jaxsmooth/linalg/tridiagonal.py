@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsmooth.arrays import pytree
+from jaxsmooth.linalg.loops import tight_scan
 from jaxsmooth.linalg.system import Terms, log_pivot, reciprocal, terms_by_autodiff
 
 
@@ -50,7 +51,7 @@ class Tridiagonal:
             return (coupling * (t * inverse), logdet + log_pivot(pivot, inverse)), None
 
         zero = jnp.zeros_like(t)
-        (rise, logdet), _ = jax.lax.scan(
+        (rise, logdet), _ = tight_scan(
             eliminate, (zero, zero), (self.diagonal, self.coupling), reverse=True
         )
         return self.objective + rise, logdet
