@@ -1,5 +1,7 @@
 """Generalised cross-validation, and the fit that minimises it."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
@@ -7,10 +9,6 @@ from jaxsmooth.arrays import precise, pytree
 from jaxsmooth.fit import search
 from jaxsmooth.linalg.system import System, Terms
 from jaxsmooth.status import Status
-
-# Trial values for a lone λ, and for each of several, where every trial is a factorisation.
-SCAN_POINTS = 24
-SCAN_POINTS_EACH = 12
 
 
 @pytree
@@ -69,15 +67,10 @@ Selection = tuple[jax.Array, Terms, tuple[jax.Array, jax.Array]]
 @precise
 def _select(system: System, criterion: GCV) -> Selection:
     """λ, the terms there, which λ are off their bounds, and whether the search converged."""
-    landscape, span, noise = system.landscape(), system.span(), system.noise
-
-    def near(centre: jax.Array) -> search.Objective:
-        terms = landscape.near(jnp.exp(centre))
-        return lambda log_lam: criterion.objective(terms(jnp.exp(log_lam)), noise)
-
-    points = SCAN_POINTS if len(span.middle) == 1 else SCAN_POINTS_EACH
+    landscape, noise = system.landscape(), system.noise
     rounding = 100 * jnp.finfo(noise.dtype).eps * criterion.n
-    best = search.minimise(near, span, landscape.reach, points, rounding)
+    objective = functools.partial(criterion.objective, noise=noise)
+    best = search.minimise(objective, landscape, system.span(), rounding)
     lam = jnp.exp(best.log_lam)
     return lam, landscape.near(lam)(lam), (best.interior, best.converged)
 

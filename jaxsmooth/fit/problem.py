@@ -198,11 +198,6 @@ def _block(basis: Basis, unit: jax.Array, intercept: bool) -> Design:
     skip = 0 if intercept else 1
     rotation, penalty = rotation[:, skip:], penalty[skip:, skip:]
     columns = map_rows(basis.curve(rotation).at, unit)
-    return Design(
-        columns,
-        penalty[None],
-        jnp.zeros_like(penalty[0]),
-        rotation,
-        basis.null_space.shape[1] - skip,
-        True,
-    )
+    size, nullity = basis.null_space.shape
+    aliased = jnp.zeros_like(penalty[0])
+    return Design(columns, penalty[None], aliased, rotation, nullity - skip, size - nullity)

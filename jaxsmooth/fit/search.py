@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxsmooth.linalg.system import Span
+from jaxsmooth.linalg.system import Landscape, Span, Terms
 
 Objective = Callable[[jax.Array], jax.Array]
 
@@ -14,10 +14,12 @@ Objective = Callable[[jax.Array], jax.Array]
 # At a bound, each column is within 1e-6 of its limit.
 SCAN_MARGIN = 3.0
 BOUND_MARGIN = 14.0
+SCAN_POINTS = 24
 LONGEST_STEP = 2.0
 MAX_STEPS = 100
 # The objective is in units of AIC, in which a slope this small is flat.
 FLAT_SLOPE = 1e-7
+# A slope below this, which the curvature matches to this share, marks an exponential tail.
 TAIL = 0.1
 
 
@@ -38,36 +40,28 @@ class _State(NamedTuple):
 
 
 def minimise(
-    near: Callable[[jax.Array], Objective],
-    span: Span,
-    reach: float,
-    points: int,
-    rounding: jax.Array,
+    criterion: Callable[[Terms], jax.Array], landscape: Landscape, span: Span, rounding: jax.Array
 ) -> Minimum:
-    """Find the global minimum.
+    """Find the global minimum of `criterion`, whose values are known to within `rounding`."""
+    lower = jnp.maximum(span.rough - BOUND_MARGIN, span.middle - landscape.reach)
+    upper = jnp.minimum(span.flat + BOUND_MARGIN, span.middle + landscape.reach)
+    first = jnp.maximum(span.rough - SCAN_MARGIN, lower)
+    spacing = (jnp.minimum(span.flat + SCAN_MARGIN, upper) - first) / (SCAN_POINTS - 3)
 
-    `near(t)` is the objective, exact to second order around t and known to within `rounding`.
-    Each coordinate is scanned in turn at `points` values.
-    """
-    lower = jnp.maximum(span.rough - BOUND_MARGIN, span.middle - reach)
-    upper = jnp.minimum(span.flat + BOUND_MARGIN, span.middle + reach)
-    first, last = (
-        jnp.maximum(span.rough - SCAN_MARGIN, lower),
-        jnp.minimum(span.flat + SCAN_MARGIN, upper),
-    )
-    coordinates = jnp.arange(len(lower))
-
-    def scan(j: int | jax.Array, point: jax.Array) -> jax.Array:
-        spacing = (last[j] - first[j]) / (points - 3)
-        grid = first[j] + spacing * jnp.arange(-1, points - 1, dtype=point.dtype)
+    def scan(turn: jax.Array, point: jax.Array) -> jax.Array:
+        j = turn % len(point)
+        grid = first[j] + spacing[j] * jnp.arange(-1, SCAN_POINTS - 1, dtype=point.dtype)
         grid = grid.at[0].set(lower[j]).at[-1].set(upper[j])
-        trials = jnp.where(coordinates[None, :] == j, grid[:, None], point[None, :])
-        # With several λ each trial is a factorisation, and a batch of them would spill the cache.
-        together = points if len(point) == 1 else None
-        values = jax.lax.map(lambda t: near(t)(t), trials, batch_size=together)
-        return point.at[j].set(_lowest(grid, values, spacing))
+        terms = landscape.along(jnp.exp(point.at[j].set(span.middle[j])), j)
+        values = jax.vmap(lambda t: criterion(terms(jnp.exp(t))))(grid)
+        return point.at[j].set(_lowest(grid, values, spacing[j]))
 
-    start = jax.lax.fori_loop(0, len(lower), scan, span.middle)
+    def near(centre: jax.Array) -> Objective:
+        terms = landscape.near(jnp.exp(centre))
+        return lambda log_lam: criterion(terms(jnp.exp(log_lam)))
+
+    # Each λ is scanned with the others held; again, once the others have moved.
+    start = jax.lax.fori_loop(0, 2 * len(lower) - 1, scan, span.middle)
     point, converged = _descend(near, start, lower, upper, rounding)
     return Minimum(point, (lower < point) & (point < upper), converged)
 
@@ -110,14 +104,13 @@ def _descend(
         step = jnp.where(tail, jnp.where(slope < 0, upper, lower) - trial, step)
         better = (value <= state.value + rounding) & jnp.isfinite(step).all()
         step = jnp.where(better, step, state.step / 4)
-        moved = _State(
+        return _State(
             jnp.where(better, trial, state.point),
             jnp.where(better, value, state.value),
             step,
             jnp.abs(step).max() < tolerance,
             state.count + 1,
         )
-        return moved
 
     state = _State(
         start, jnp.array(jnp.inf, start.dtype), jnp.zeros_like(start), jnp.array(False), 0

@@ -48,7 +48,7 @@ def from_blocks(blocks: Sequence[Design], weights: jax.Array) -> Design:
         aliased,
         to_coef @ change,
         len(leading),
-        True,
+        max(block.width for block in blocks),
     )
 
 
@@ -77,7 +77,14 @@ def from_matrices(X: jax.Array, penalties: jax.Array, weights: jax.Array) -> Des
     change, aliased = _orthogonalise(R @ rotation, free.sum(), eps ** (2 / 3))
     # Tangents of a penalty may leave its range, so they must follow the change too.
     tidy = _tidied(change.T[None] @ rotated @ change[None], jnp.where(kept, rotated, 0))
-    return Design(X @ (rotation @ change), tidy, aliased, rotation @ change, 0, len(penalties) == 1)
+    return Design(
+        X @ (rotation @ change),
+        tidy,
+        aliased,
+        rotation @ change,
+        0,
+        len(total) if len(penalties) == 1 else 0,
+    )
 
 
 def _orthogonalise(

@@ -1,7 +1,5 @@
 """Penalized least squares through the Cholesky factor of A = X'WX + Σ λⱼSⱼ."""
 
-import math
-from collections.abc import Callable
 from dataclasses import field, replace
 
 import jax
@@ -11,6 +9,7 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 
 from jaxsmooth.arrays import STATIC, pytree
 from jaxsmooth.linalg import tridiagonal
+from jaxsmooth.linalg.frozen import Frozen
 from jaxsmooth.linalg.gram import sums
 from jaxsmooth.linalg.system import Landscape, Span, Terms
 
@@ -23,7 +22,8 @@ class Design:
     """Columns and penalties, in coordinates that keep the normal equations well conditioned.
 
     Unpenalised columns come first, and an aliased column is zero. What is known before tracing
-    is static: `free` leading columns are unpenalised, and all penalties may be `diagonal`.
+    is static: `free` leading columns are unpenalised; if `width` is not 0, every penalty is
+    diagonal and touches that many columns at most. A lone penalty is always diagonal.
     """
 
     columns: jax.Array
@@ -31,7 +31,7 @@ class Design:
     aliased: jax.Array
     to_coef: jax.Array
     free: int = field(metadata=STATIC)
-    diagonal: bool = field(metadata=STATIC)
+    width: int = field(metadata=STATIC)
 
     def system(self, y: jax.Array, weights: jax.Array, pilot: jax.Array | None = None) -> "Dense":
         """Reduce the rows to p × p sums, taken around a `pilot` solution near the answer.
@@ -64,7 +64,7 @@ class Design:
         G, score, rss = sums(self.columns, residual, weights)
         # A unit ridge holds each aliased coefficient at zero.
         G, rank = G + jnp.diag(self.aliased), jnp.sum(1 - self.aliased)
-        return Dense(G, self.penalties, pilot, score, rss, rank, self.free, self.diagonal)
+        return Dense(G, self.penalties, pilot, score, rss, rank, self.free, self.width)
 
 
 @pytree
@@ -78,12 +78,7 @@ class Dense:
     rss: jax.Array
     rank: jax.Array
     free: int = field(metadata=STATIC)
-    diagonal: bool = field(metadata=STATIC)
-
-    @property
-    def reach(self) -> float:
-        """Each trial has its own factorisation, so only the span limits λ."""
-        return math.inf
+    width: int = field(metadata=STATIC)
 
     @property
     def noise(self) -> jax.Array:
@@ -96,11 +91,11 @@ class Dense:
         """Whether every unpenalised column adds something to those before it."""
         pivots = jnp.diag(self._factor(jnp.exp(self.span().middle))) ** 2
         tolerance = PIVOT_TOLERANCE * jnp.finfo(pivots.dtype).eps
-        return jnp.all((self._diagonals.sum(0) > 0) | (pivots > tolerance * jnp.diag(self.gram)))
+        return jnp.all((self.diagonals.sum(0) > 0) | (pivots > tolerance * jnp.diag(self.gram)))
 
     def span(self) -> Span:
         """Column i is half shrunk near λ = Gᵢᵢ / Sᵢᵢ."""
-        data, penalty = stop_gradient((jnp.diag(self.gram)[None, :], self._diagonals))
+        data, penalty = stop_gradient((jnp.diag(self.gram)[None, :], self.diagonals))
         used = (penalty > 0) & (data > 0)
         ratio = jnp.log(jnp.where(used, data / penalty, 1))
         middle = ratio.sum(1) / jnp.maximum(used.sum(1), 1).astype(ratio.dtype)
@@ -119,58 +114,42 @@ class Dense:
 
     def solve_at_middle(self) -> jax.Array:
         """The coefficients at a moderate λ. A batch of y shares the inverse."""
-        return self.pilot + self._step(jnp.exp(self.span().middle))[1]
+        return self.pilot + self.step(jnp.exp(self.span().middle))[1]
 
     def terms(self, lam: jax.Array) -> Terms:
         """Exact terms."""
-        inverse, step = self._step(lam)
-        return Terms(self._rss(step), self._edf(inverse))
-
-    def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
-        """Terms on a frozen inverse B: with Δ the change in penalty, A⁻¹ ≈ B − BΔB + BΔBΔB.
-
-        Autodiff of this polynomial costs a few products, and never enters the factorisation.
-        """
-        B, step = self._step(lam)
-        K = B @ self.gram @ B
-        if self.diagonal:
-            S = lam[:, None] * self._diagonals
-            edf_1, edf_2 = S @ jnp.diag(K), S @ (B * K) @ S.T
-        else:
-            S = lam[:, None, None] * self.penalties
-            edf_1, edf_2 = (
-                jnp.tensordot(S, K, 2),
-                jnp.einsum("jab,kba->jk", S @ B[None], S @ K[None]),
-            )
-
-        def respond(v: jax.Array) -> jax.Array:
-            return (S * v[None] if self.diagonal else S @ v) @ B
-
-        step_1 = respond(self.pilot + step)
-        step_2 = jax.vmap(respond)(step_1)
-
-        def terms(other: jax.Array) -> Terms:
-            d = other / lam - 1
-            moved = step - d @ step_1 + d @ (d @ step_2)
-            return Terms(self._rss(moved), self._edf(B) - d @ edf_1 + d @ edf_2 @ d)
-
-        return terms
+        inverse, step = self.step(lam)
+        return Terms(self.rss_after(step), self.edf(inverse))
 
     def landscape(self) -> Landscape:
         """The tridiagonal form for one penalty; several have no common reduction."""
         if len(self.penalties) > 1:
-            return self
+            return Frozen(self)
         lam = jnp.exp(self.span().middle)
-        inverse, step = self._step(lam)
-        root = jnp.sqrt(lam[0] * self._diagonals[0])[self.free :]
+        inverse, step = self.step(lam)
+        root = jnp.sqrt(lam[0] * self.diagonals[0])[self.free :]
         v = root * (self.pilot + step)[self.free :]
         M = jnp.outer(root, root) * inverse[self.free :, self.free :]
-        objective = self._rss(step) + jnp.sum(v**2)
+        objective = self.rss_after(step) + jnp.sum(v**2)
         return tridiagonal.Tridiagonal(*tridiagonal.reduce(M, v), lam[0], objective, self.rank)
 
     @property
-    def _diagonals(self) -> jax.Array:
+    def diagonals(self) -> jax.Array:
+        """The diagonal of each penalty."""
         return jnp.diagonal(self.penalties, axis1=1, axis2=2)
+
+    def step(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """A⁻¹, and the move from the pilot to the solution."""
+        inverse = self.inverse(lam)
+        return inverse, inverse @ self._pull(lam)
+
+    def rss_after(self, step: jax.Array) -> jax.Array:
+        """The residual sum of squares, a step away from the pilot."""
+        return self.rss + step @ (self.gram @ step - 2 * self.score)
+
+    def edf(self, inverse: jax.Array) -> jax.Array:
+        """The trace of A⁻¹G."""
+        return jnp.vdot(inverse, self.gram) - (len(inverse) - self.rank)
 
     def _factor(self, lam: jax.Array) -> jax.Array:
         A = sum((lam[j] * S for j, S in enumerate(self.penalties)), self.gram)
@@ -179,14 +158,3 @@ class Dense:
     def _pull(self, lam: jax.Array) -> jax.Array:
         """Minus half the objective's gradient at the pilot."""
         return self.score - lam @ (self.penalties @ self.pilot)
-
-    def _step(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """A⁻¹, and the move from the pilot to the solution."""
-        inverse = self.inverse(lam)
-        return inverse, inverse @ self._pull(lam)
-
-    def _rss(self, step: jax.Array) -> jax.Array:
-        return self.rss + step @ (self.gram @ step - 2 * self.score)
-
-    def _edf(self, inverse: jax.Array) -> jax.Array:
-        return jnp.vdot(inverse, self.gram) - (len(inverse) - self.rank)

@@ -96,6 +96,10 @@ class StateSpace:
         """No cheaper form exists."""
         return self
 
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], Terms]:
+        """Exact terms, as a function of the only λ."""
+        return lambda other: self.near(lam)(other[None])
+
     def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
         """Exact terms, wherever `lam` is."""
         return self.terms

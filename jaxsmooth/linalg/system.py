@@ -1,5 +1,6 @@
 """What the criterion and the λ search need from a factorisation."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -29,6 +30,9 @@ class Landscape(Protocol):
     def reach(self) -> float:
         """How far log λ may move from the middle of the span before rounding takes over."""
 
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], Terms]:
+        """Exact terms as a function of λⱼ, with the others held at `lam`."""
+
     def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
         """Terms as a function of λ, exact to second order around `lam`."""
 
@@ -55,6 +59,11 @@ class System(Protocol):
 
     def landscape(self) -> Landscape:
         """The cheapest form in which to try many λ."""
+
+
+def reach(dtype: jnp.dtype) -> float:
+    """The change in log λ that magnifies a rounding error to an eighth."""
+    return -math.log(8 * jnp.finfo(dtype).eps)
 
 
 def terms_by_autodiff(

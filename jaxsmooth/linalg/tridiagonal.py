@@ -9,7 +9,6 @@ Both survive any rotation of M and v. With M tridiagonal and v along the first a
 continued fraction. The reduction costs a sixth of an eigendecomposition.
 """
 
-import math
 from collections.abc import Callable
 
 import jax
@@ -17,7 +16,7 @@ import jax.numpy as jnp
 
 from jaxsmooth.arrays import pytree
 from jaxsmooth.linalg.loops import tight_scan
-from jaxsmooth.linalg.system import Terms, log_pivot, reciprocal, terms_by_autodiff
+from jaxsmooth.linalg.system import Terms, log_pivot, reach, reciprocal, terms_by_autodiff
 
 
 @pytree
@@ -33,7 +32,11 @@ class Tridiagonal:
     @property
     def reach(self) -> float:
         """M is known to one rounding error, and t multiplies that error."""
-        return -math.log(8 * jnp.finfo(self.diagonal.dtype).eps)
+        return reach(self.diagonal.dtype)
+
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], Terms]:
+        """Exact terms, as a function of the only λ."""
+        return lambda other: self.near(lam)(other[None])
 
     def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
         """Exact terms, wherever `lam` is."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, is_traced, namespace
-from jaxsmooth.fit.gcv import SCAN_POINTS_EACH
 from jaxsmooth.fit.problem import Request
 from jaxsmooth.status import has_failed, warn
 
@@ -42,7 +41,7 @@ def chunk_size(request: Request, asked: int | None, fits_each: int = 1) -> int:
     if asked is not None:
         return inputs.integer("chunk_size", asked, 1)
     rows, p = len(request.rows.y), sum(plan.k for plan in request.plans)
-    elements = rows + p * p * (SCAN_POINTS_EACH if len(request.plans) > 1 else 1) if p else 8 * rows
+    elements = rows + 4 * p * p if p else 8 * rows
     return max(min(CHUNK_FITS, CHUNK_ELEMENTS // elements) // fits_each, 1)
 
 
