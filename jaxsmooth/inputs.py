@@ -22,7 +22,8 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     if isinstance(value, str) and value in options:
         return value
     raise InputError(
-        f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.{nearest(value, options)}"
+        f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}."
+        + nearest(value, options)
     )
 
 
@@ -55,9 +56,8 @@ def array(name: str, values: Any, times: bool = False) -> AnyArray:
             _require_finite(name, np.asarray(values))
         return values
     if np.ma.is_masked(values):
-        raise InputError(
-            f"{name} has {_count(np.ma.count_masked(values), 'masked value')}. Drop or fill those rows."
-        )
+        masked = _count(np.ma.count_masked(values), "masked value")
+        raise InputError(f"{name} has {masked}. Drop or fill those rows.")
     try:
         result = np.asarray(values)
     except ValueError as error:
@@ -81,7 +81,8 @@ def vector(name: str, values: Any, rows: int | None = None, times: bool = False)
         )
     if rows is not None and len(result) != rows:
         raise InputError(
-            f"{name} has {_count(len(result), 'value')}, but the predictors have {_count(rows, 'row')}."
+            f"{name} has {_count(len(result), 'value')}, "
+            f"but the predictors have {_count(rows, 'row')}."
         )
     return result
 

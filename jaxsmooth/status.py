@@ -13,7 +13,7 @@ class Status(enum.IntEnum):
     """The outcome of one fit. From `NOT_CONVERGED` up, the fit has failed."""
 
     OK = 0
-    #: Some unpenalised columns repeat others. The fit is right; its split between them is arbitrary.
+    #: Some unpenalised columns repeat others. The fitted values are still right.
     ALIASED = 1
     #: Less than one residual degree of freedom is left.
     INTERPOLATING = 2
@@ -34,14 +34,15 @@ class FitWarning(UserWarning):
 
 
 _MESSAGES = {
-    Status.ALIASED: "{name} has aliased columns: some are linear combinations of others. The fitted "
-    "values are right, but their split between those columns is arbitrary.",
-    Status.INTERPOLATING: "The fit interpolates y: less than one residual degree of freedom is left, so "
-    "its scale means little. Lower k or give a larger lam.",
+    Status.ALIASED: "{name} has aliased columns: some are linear combinations of others. The "
+    "fitted values are right, but their split between those columns is arbitrary.",
+    Status.INTERPOLATING: "The fit interpolates y: less than one residual degree of freedom is "
+    "left, so its scale means little. Lower k or give a larger lam.",
     Status.NOT_CONVERGED: "The search for lam did not converge. Give lam, or use float64.",
-    Status.SINGULAR: "The rows of {name} with positive weight do not determine the fit. Add distinct "
-    "rows, lower k or give a larger lam.",
-    Status.BAD_INPUT: "{name}, y, weights or lam holds values too large for this precision. Rescale them.",
+    Status.SINGULAR: "The rows of {name} with positive weight do not determine the fit. Add "
+    "distinct rows, lower k or give a larger lam.",
+    Status.BAD_INPUT: "{name}, y, weights or lam holds values too large for this precision. "
+    "Rescale them.",
 }
 
 

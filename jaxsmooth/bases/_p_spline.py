@@ -12,7 +12,7 @@ OVERHANG = 0.001
 
 
 def build(x: Covariate, k: int) -> Basis:
-    """k B-splines, with the sum of squared second differences of the coefficients as the penalty."""
+    """k B-splines, penalised by the squared second differences of their coefficients."""
     dtype = x.unit.dtype
     knots = jnp.asarray(_knots(k), dtype)
     identity = jnp.eye(k, dtype=dtype)
@@ -30,8 +30,8 @@ def review(label: str, x: Covariate, k: int) -> None:
     used = np.count_nonzero(np.diff(np.searchsorted(x.distinct, _knots(k))))
     if 2 * used < k - 3:
         warn(
-            f"{label} has data in only {used} of the {k - 3} intervals between its evenly spaced knots, so "
-            "the fit may be too stiff there. basis='cr' places knots where the data are."
+            f"{label} has data in only {used} of the {k - 3} intervals between its evenly spaced "
+            "knots, so the fit may be too stiff there. The 'cr' basis puts knots where data are."
         )
 
 

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, Precision, namespace, precise, pytree
+from jaxsmooth.bases._cubic_regression import cardinal
 from jaxsmooth.bases.axis import Axis
 from jaxsmooth.bases.covariate import Covariate
-from jaxsmooth.bases._cubic_regression import cardinal
 from jaxsmooth.bases.spline import Basis, Spline, knots_of, line
 from jaxsmooth.status import InputError
 
@@ -51,8 +51,8 @@ class SmoothingSpline:
         count = len(self.knots)
         if count > inputs.MAX_COEFFICIENTS:
             raise InputError(
-                f"A dense basis has at most {inputs.MAX_COEFFICIENTS:,} columns, and this one would have "
-                f"{count:,}. smooth(x, y, basis='ss') has no such limit."
+                f"A dense basis has at most {inputs.MAX_COEFFICIENTS:,} columns, and this one "
+                f"would have {count:,}. smooth(x, y, basis='ss') has no such limit."
             )
         return Precision.of(self.breaks).run(_as_basis, self.axis, self.breaks[:count])
 

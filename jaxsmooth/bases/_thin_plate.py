@@ -85,7 +85,7 @@ def _integrate(gaps: jax.Array, jumps: jax.Array) -> tuple[jax.Array, ...]:
 
     def step(
         f: tuple[jax.Array, ...], row: tuple[jax.Array, jax.Array]
-    ) -> tuple[tuple[jax.Array, ...], ...]:
+    ) -> tuple[tuple[jax.Array, ...], tuple[jax.Array, ...]]:
         h, jump = row
         value = f[0] + h * (f[1] + h * (f[2] / 2 + h * f[3] / 6))
         f = value, f[1] + h * (f[2] + h * f[3] / 2), f[2] + h * f[3], f[3] + jump

@@ -1,4 +1,4 @@
-"""What a basis learns from its predictor before any linear algebra: the axis and the distinct values."""
+"""What a basis learns from its predictor first: the axis and the distinct values."""
 
 from dataclasses import field, replace
 from typing import Any
@@ -82,7 +82,8 @@ def _cycle(x: AnyArray, period: Any) -> Axis:
     expected = kind_of(x) if ends.shape or kind_of(x) == "numbers" else "durations"
     if ends.shape not in [(), (2,)] or kind_of(ends) != expected:
         raise InputError(
-            f"period must be a length or a pair (start, end), in the units of x ({kind_of(x)}), not {period!r}."
+            f"period must be a length or a pair (start, end), in the units of x "
+            f"({kind_of(x)}), not {period!r}."
         )
     if ends.shape:
         axis = Axis.spanning(ends[0], ends[1])
@@ -103,6 +104,6 @@ def _require_period(label: str, x: AnyArray, axis: Axis, distinct: AnyArray) -> 
     repeats = len(distinct) <= max(MOST_LABELS, len(x) // 2)
     if axis.kind != "numbers" or whole_numbers or (on_grid and repeats):
         raise InputError(
-            f"{label} runs in steps from {x.min()} to {x.max()}, and a cyclic smooth would treat those two "
-            "as the same point. State the period: period=12 for months, or period=(start, end)."
+            f"{label} runs in steps from {x.min()} to {x.max()}, and a cyclic smooth would "
+            "treat those two as the same point. State the period, such as period=12 for months."
         )

@@ -7,13 +7,13 @@ from typing import Any
 from jaxsmooth import inputs
 from jaxsmooth.arrays import STATIC, AnyArray, is_traced, pytree
 from jaxsmooth.bases import covariate
-from jaxsmooth.bases.covariate import Covariate
 from jaxsmooth.bases._cubic_regression import build as cubic_regression
 from jaxsmooth.bases._cyclic import build as cyclic
 from jaxsmooth.bases._p_spline import build as p_spline
 from jaxsmooth.bases._p_spline import review as review_p_spline
 from jaxsmooth.bases._smoothing_spline import build as smoothing_spline
 from jaxsmooth.bases._thin_plate import build as thin_plate
+from jaxsmooth.bases.covariate import Covariate
 from jaxsmooth.status import InputError, warn
 
 MAX_K = 500
@@ -70,7 +70,8 @@ def plan(
     if not is_traced(learned):
         if (enough := max(int(learned.count), kind.least_k)) < k:
             warn(
-                f"{label} has only {learned.count - kind.periodic} distinct values, so k is reduced from {k} to {enough}."
+                f"{label} has only {learned.count - kind.periodic} distinct values, "
+                f"so k is reduced from {k} to {enough}."
             )
             k = enough
         if kind.review:

@@ -84,7 +84,7 @@ class Basis:
     knot_count: AnyArray
 
     def __call__(self, x: Any, order: int = 0) -> AnyArray:
-        """The design matrix at `x`, of shape (*x.shape, k), or its derivative of the given order."""
+        """The design matrix at `x`, of shape (*x.shape, k), or its derivative of some order."""
         return self.functions(
             inputs.array("x", x, times=True), inputs.integer("order", order, 0, 3)
         )
@@ -125,7 +125,7 @@ def knots_of(axis: Axis, breaks: AnyArray, count: AnyArray) -> AnyArray:
 
 
 def taylor_form(breaks: jax.Array, values: jax.Array, curvature: jax.Array) -> jax.Array:
-    """The Taylor coefficients of splines given by their values and second derivatives at the breaks."""
+    """The Taylor form of splines given by their values and second derivatives at the breaks."""
     h = jnp.diff(breaks)[:, None]
     left, right = curvature[:-1], curvature[1:]
     slope = jnp.diff(values, axis=0) / h - h * (2 * left + right) / 6

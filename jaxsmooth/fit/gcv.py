@@ -79,7 +79,7 @@ def _select(system: System, criterion: GCV) -> Selection:
 @precise
 def _select_jvp(
     primals: tuple[System, GCV], tangents: tuple[System, GCV]
-) -> tuple[Selection, object]:
+) -> tuple[Selection, Selection]:
     """The slope in log λ stays zero as the data move, which fixes how λ moves."""
     lam, terms, flags = _select(*primals)
 
@@ -96,8 +96,5 @@ def _select_jvp(
     _, d_terms = jax.jvp(
         lambda system, lam: system.terms(lam), (primals[0], lam), (tangents[0], d_lam)
     )
-    return (lam, terms, flags), (
-        d_lam,
-        d_terms,
-        jax.tree.map(jax.custom_derivatives.zero_from_primal, flags),
-    )
+    d_flags = jax.tree.map(jax.custom_derivatives.zero_from_primal, flags)
+    return (lam, terms, flags), (d_lam, d_terms, d_flags)

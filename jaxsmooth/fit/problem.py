@@ -105,7 +105,8 @@ def _review_additive(labels: list[str], plans: list[registry.Plan]) -> None:
         for i, j in itertools.combinations(range(len(plans)), 2):
             if abs(correlation[i, j]) > CONCURVITY:
                 warn(
-                    f"{labels[i]} and {labels[j]} are almost the same predictor (concurvity): only the sum of their smooths is well determined."
+                    f"{labels[i]} and {labels[j]} are almost the same predictor (concurvity): "
+                    "only the sum of their smooths is well determined."
                 )
 
 

@@ -111,7 +111,7 @@ class Response:
     def of(
         cls, rows: Rows, valid: jax.Array, centred: bool, penalty_unit: jax.Array | float = 1.0
     ) -> "Response":
-        """Standardise. Bad values are replaced first, so that they cannot reach a shared gradient."""
+        """Standardise. Bad values are replaced first, to keep them out of shared gradients."""
         good_y, good_weights = (
             jnp.isfinite(rows.y),
             jnp.isfinite(rows.weights) & (rows.weights >= 0),

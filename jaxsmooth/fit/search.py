@@ -36,7 +36,7 @@ class _State(NamedTuple):
     value: jax.Array
     step: jax.Array
     converged: jax.Array
-    count: int | jax.Array
+    passes: int | jax.Array
 
 
 def minimise(
@@ -109,16 +109,15 @@ def _descend(
             jnp.where(better, value, state.value),
             step,
             jnp.abs(step).max() < tolerance,
-            state.count + 1,
+            state.passes + 1,
         )
 
     state = _State(
         start, jnp.array(jnp.inf, start.dtype), jnp.zeros_like(start), jnp.array(False), 0
     )
-    state = jax.lax.while_loop(lambda s: ~s.converged & (s.count < MAX_STEPS), advance, state)
-    return jnp.clip(state.point + state.step, lower, upper), state.converged & jnp.isfinite(
-        state.value
-    )
+    state = jax.lax.while_loop(lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, state)
+    converged = state.converged & jnp.isfinite(state.value)
+    return jnp.clip(state.point + state.step, lower, upper), converged
 
 
 def derivatives(objective: Objective, point: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:

@@ -54,9 +54,8 @@ def _sums_vmap(size: int, batched: list[bool], *args: jax.Array) -> tuple[Sums, 
             return _shared(*args), (True, True, True)
         weighted = args[2] * args[1]
         G = _shared(args[0], args[1][0], args[2])[0]
-        return (G, precise(jnp.matmul)(weighted, args[0]), jnp.sum(weighted * args[1], 1)), (
-            True,
-        ) * 3
+        score = precise(jnp.matmul)(weighted, args[0])
+        return (G, score, jnp.sum(weighted * args[1], 1)), (True, True, True)
     axes = [0 if axis else None for axis in batched]
     out = jax.vmap(_plain, axes, (0 if X or weights else None, 0, 0))(*args)
     return out, (X or weights, True, True)

@@ -151,7 +151,7 @@ class StateSpace:
 
 
 def variance(knots: jax.Array, weights: jax.Array, lam: jax.Array) -> jax.Array:
-    """The Bayesian variance of the fit at each knot, at unit scale, from a filter in each direction."""
+    """The fit's Bayesian variance at each knot, at unit scale, from a filter each way."""
     intensity, y = _intensity(lam), jnp.zeros_like(knots)
     left = _filter(knots, y, weights, intensity)
     right = _filter(-knots[::-1], y, weights[::-1], intensity)

@@ -119,8 +119,9 @@ def bootstrap(
     def run(request: Request) -> Replicates:
         source, original, original_bias = _prepare(request, seed)
         status.report(original.status, "x")
-        results = engine.in_chunks(functools.partial(_refit, kind=kind), source, count, size)
-        return Replicates(original, *results, source.problem.smoother, original_bias)
+        kernel = functools.partial(_refit, kind=kind)
+        lam, edf, outcome, coef = engine.in_chunks(kernel, source, count, size)
+        return Replicates(original, lam, edf, outcome, coef, source.problem.smoother, original_bias)
 
     reps = precision.run(
         run, request if weights is None else engine.weighted_rows_first(request)[0]

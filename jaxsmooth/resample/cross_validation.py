@@ -68,7 +68,10 @@ class CrossValidation:
         if is_traced(self.errors) or getattr(self.errors, "ndim", None) != 2:
             return f"CrossValidation(errors={self.errors!r})"
         repeats, folds = self.errors.shape
-        return f"CrossValidation({repeats} x {folds} folds, {self.n_failed} failed, score={self.score:.5g}, se={self.se:.3g})"
+        return (
+            f"CrossValidation({repeats} x {folds} folds, {self.n_failed} failed, "
+            f"score={self.score:.5g}, se={self.se:.3g})"
+        )
 
     def _mean(self, values: AnyArray) -> AnyArray:
         xp, failed = namespace(values), has_failed(self.status)

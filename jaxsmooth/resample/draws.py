@@ -1,4 +1,4 @@
-"""Random rows, signs and folds. A draw depends on its key alone: not on padding, chunks or precision.
+"""Random rows, signs and folds. Padding, chunks and precision do not affect a draw.
 
 Each function fills `size` slots, of which the first `n` are real rows.
 """

@@ -61,5 +61,6 @@ def report_failures(status: AnyArray, noun: str) -> None:
     """Warn of concrete fits that failed."""
     if not is_traced(status) and (failed := np.count_nonzero(has_failed(np.asarray(status)))):
         warn(
-            f"{failed} of {status.size} {noun} failed and are left out of summaries. Their `status` says why."
+            f"{failed} of {status.size} {noun} failed and are left out of summaries. "
+            "Their `status` says why."
         )

@@ -107,7 +107,10 @@ class Replicates:
         ):
             return f"Replicates(status={self.status!r})"
         low, middle, high = np.nanquantile(np.asarray(self.edf), [0.025, 0.5, 0.975])
-        return f"Replicates({len(self)} fits, {self.n_failed} failed, median edf {middle:.3g}, 95% in [{low:.3g}, {high:.3g}])"
+        return (
+            f"Replicates({len(self)} fits, {self.n_failed} failed, "
+            f"median edf {middle:.3g}, 95% in [{low:.3g}, {high:.3g}])"
+        )
 
     def _read(self, x_new: Any) -> list[AnyArray]:
         return [column.reshape(-1) for column in problem.read_new(x_new, self._smoother.names)]
