@@ -70,7 +70,7 @@ def test_band_adds_the_bias_variance(sine, name):
 
 def test_band_covers():
     covered = []
-    for seed in range(60):
+    for seed in range(400):
         x, y, truth = js.datasets.gu_wahba(200, terms=2, seed=seed)
         band = js.bootstrap(x, y, 256, seed=seed).interval(x)
         covered.append((band.lower < truth) & (truth < band.upper))

@@ -54,13 +54,22 @@ def _curvature(gaps: jax.Array, real: jax.Array, k: int) -> jax.Array:
     vectors = _dominant(u, real, k)
     constraints = vectors.T @ jnp.stack([real, u], axis=1)
     # Any basis of the constraints' null space would do. This one leads to mgcv's scale for λ.
-    jumps = vectors @ jnp.linalg.qr(constraints[::-1], mode="complete").Q[::-1, :1:-1]
-    return _integrate(gaps, jumps)[2]
+    return _integrate(gaps, vectors @ _complement(constraints[::-1])[::-1, ::-1])[2]
+
+
+def _complement(columns: jax.Array) -> jax.Array:
+    """The trailing columns of Householder's Q. JAX's derivative of them would rotate them."""
+    Q = jnp.eye(len(columns), dtype=columns.dtype)
+    for column in columns.T:
+        v = column @ Q
+        v = v.at[0].add(jnp.copysign(jnp.linalg.norm(v), v[0]))
+        Q = (Q - jnp.outer(Q @ v, 2 * v / (v @ v)))[:, 1:]
+    return Q
 
 
 def _dominant(u: jax.Array, real: jax.Array, k: int) -> jax.Array:
     """The k eigenvectors of E that are largest in magnitude, by falling eigenvalue."""
-    powers = jnp.vander(u - u[-1], 4, increasing=True) / jnp.array([2, 2, 4, 12], u.dtype)[None]
+    powers = jnp.stack([(u - u[-1]) ** d / c for d, c in enumerate([2, 2, 4, 12])], axis=1)
 
     def iterate(i: int, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         vectors = real[:, None] * jnp.linalg.qr(state[1]).Q

@@ -24,6 +24,8 @@ def tight_scan(
     def scan(start: Any, rows: Any) -> tuple[Any, Any]:
         return jax.lax.scan(step, start, rows, reverse=reverse)
 
+    # XLA would fold a constant argument into the loop, and 0.10 can then abort on the unused one.
+    start, rows = jax.tree.map(jax.lax.optimization_barrier, (start, rows))
     with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
         return jax.jit(scan)(start, rows)
 

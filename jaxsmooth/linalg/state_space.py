@@ -224,7 +224,7 @@ def _vague(dtype: jnp.dtype) -> Belief:
 
 def _intensity(lam: jax.Array) -> jax.Array:
     """1/λ, held just short of where λ = 0 would overflow."""
-    return reciprocal(jnp.maximum(lam, float(jnp.finfo(lam.dtype).eps) ** 3))
+    return _once(reciprocal(jnp.maximum(lam, float(jnp.finfo(lam.dtype).eps) ** 3)))
 
 
 def _gaps(knots: jax.Array) -> jax.Array:

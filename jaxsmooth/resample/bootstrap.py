@@ -105,7 +105,7 @@ def bootstrap(
     >>> reps.predict([0.0, 5.0]).shape
     (500, 2)
     >>> reps.interval([0.0, 5.0]).fit.round()
-    array([ 21., 175.])
+    array([ 23., 167.])
     """
     inputs.model(method, family)
     inputs.choice("kind", kind, KINDS)
