@@ -15,6 +15,9 @@ from jaxsmooth.arrays import AnyArray, is_traced, namespace
 from jaxsmooth.status import InputError
 
 MAX_COEFFICIENTS = 2000
+# The most columns in one basis.
+MAX_K = 500
+MAX_SMOOTHS = 50
 
 
 def choice(name: str, value: object, options: Collection[str]) -> str:
@@ -56,14 +59,14 @@ def array(name: str, values: Any, times: bool = False) -> AnyArray:
             _require_finite(name, np.asarray(values))
         return values
     if np.ma.is_masked(values):
-        masked = _count(np.ma.count_masked(values), "masked value")
+        masked = count(np.ma.count_masked(values), "masked value")
         raise InputError(f"{name} has {masked}. Drop or fill those rows.")
     try:
         result = np.asarray(values)
     except ValueError as error:
         raise InputError(f"{name} is not rectangular: its rows differ in length.") from error
     if result.dtype.kind in "OUST":
-        result = _from_objects(name, result)
+        result = from_objects(name, result)
     if result.dtype.kind not in ("biufMm" if times else "biuf"):
         raise InputError(f"{name} must hold real numbers, not {result.dtype}.")
     _require_finite(name, result)
@@ -81,8 +84,8 @@ def vector(name: str, values: Any, rows: int | None = None, times: bool = False)
         )
     if rows is not None and len(result) != rows:
         raise InputError(
-            f"{name} has {_count(len(result), 'value')}, "
-            f"but the predictors have {_count(rows, 'row')}."
+            f"{name} has {count(len(result), 'value')}, "
+            f"but the predictors have {count(rows, 'row')}."
         )
     return result
 
@@ -125,29 +128,36 @@ def weights(values: Any, rows: int) -> AnyArray:
     if not is_traced(result):
         known = np.asarray(result)
         if negative := np.count_nonzero(known < 0):
-            raise InputError(f"weights has {_count(negative, 'negative value')}.")
+            raise InputError(f"weights has {count(negative, 'negative value')}.")
         if not known.any():
             raise InputError("weights are all zero.")
     return floating(result)
 
 
-def lam(values: Any, count: int) -> AnyArray:
+def lam(values: Any, size: int) -> AnyArray:
     """One λ per penalty, or None to select them."""
     if values is None:
         return None
     result = floating(array("lam", values))
-    if result.shape not in [(), (1,), (count,)]:
+    if result.shape not in [(), (1,), (size,)]:
         raise InputError(
-            f"lam must be one number or one per penalty ({count}), not of shape {result.shape}."
+            f"lam must be one number or one per penalty ({size}), not of shape {result.shape}."
         )
     if not is_traced(result) and (np.asarray(result) < 0).any():
         raise InputError("lam must not be negative. Leave it out to have it selected.")
-    return namespace(result).broadcast_to(result, (count,))
+    return namespace(result).broadcast_to(result, (size,))
 
 
-def model(method: object, family: object) -> None:
+def level(value: object) -> float:
+    """A confidence level."""
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {value!r}.")
+    return float(value)
+
+
+def model(method: object, family: object, methods: Collection[str] = ("GCV",)) -> None:
     """Check the criterion and the family."""
-    choice("method", method, ["GCV"])
+    choice("method", method, methods)
     choice("family", family, ["gaussian"])
 
 
@@ -158,17 +168,20 @@ def floating(values: AnyArray) -> AnyArray:
     return values.astype(float)
 
 
-def _from_objects(name: str, values: AnyArray) -> AnyArray:
+def from_objects(name: str, values: AnyArray) -> AnyArray:
+    """An array of Python objects as logicals, numbers, dates or durations."""
     items = values.ravel().tolist()
     if text := [item for item in items if isinstance(item, str | bytes)]:
         raise InputError(
             f"{name} holds text, such as {text[0]!r}. Convert it to numbers or dates first."
         )
-    # pandas' NA and NaT cannot be compared, and None cannot be converted.
-    if missing := sum(type(item).__name__ in ("NoneType", "NAType", "NaTType") for item in items):
-        raise InputError(f"{name} has {_count(missing, 'missing value')}. Drop or fill those rows.")
+    if missing := sum(map(is_missing, items)):
+        raise InputError(f"{name} has {count(missing, 'missing value')}. Drop or fill those rows.")
+    if all(isinstance(item, bool | np.bool_) for item in items):
+        return values.astype(bool)
     if all(isinstance(item, datetime.date) for item in items):
-        return np.array([_in_utc(item) for item in items], "datetime64[us]").reshape(values.shape)
+        unit = "us" if any(isinstance(item, datetime.datetime) for item in items) else "D"
+        return np.array([_in_utc(item) for item in items], f"M8[{unit}]").reshape(values.shape)
     if all(isinstance(item, datetime.timedelta) for item in items):
         return values.astype("timedelta64[us]")
     try:
@@ -177,6 +190,11 @@ def _from_objects(name: str, values: AnyArray) -> AnyArray:
         raise InputError(
             f"{name} must hold real numbers, not {type(items[0]).__name__}."
         ) from error
+
+
+def is_missing(item: object) -> bool:
+    """Whether a Python object marks a missing value. pandas' NA cannot be compared."""
+    return item is None or type(item).__name__ == "NAType" or item != item
 
 
 def _in_utc(moment: datetime.date) -> datetime.date:
@@ -188,9 +206,10 @@ def _in_utc(moment: datetime.date) -> datetime.date:
 def _require_finite(name: str, values: AnyArray) -> None:
     if not np.isfinite(values).all():
         counts = {"missing value": np.isnan(values).sum(), "infinite value": np.isinf(values).sum()}
-        found = " and ".join(_count(count, noun) for noun, count in counts.items() if count)
+        found = " and ".join(count(number, noun) for noun, number in counts.items() if number)
         raise InputError(f"{name} has {found}. Drop or fill those rows.")
 
 
-def _count(count: Any, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def count(number: Any, noun: str) -> str:
+    """A number with its noun."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Spline bases. Each learns its knots from x once, and is then a pytree to call on any x.
+"""Bases. Each learns its knots from x once, and is then a pytree to call on any x.
 
 >>> import numpy as np, jaxsmooth as js
 >>> basis = js.bases.cubic_regression(np.linspace(0, 1, 50), k=5)
@@ -15,18 +15,34 @@ import jax
 from jaxsmooth import inputs
 from jaxsmooth.arrays import Precision, bucket, precise
 from jaxsmooth.bases import registry
+from jaxsmooth.bases._b_spline import bs, ns, periodic
+from jaxsmooth.bases._polynomial import poly
+from jaxsmooth.bases._powers import linear_spline, rcs, truncated_power
 from jaxsmooth.bases._smoothing_spline import SmoothingSpline
+from jaxsmooth.bases._steps import cut
 from jaxsmooth.bases.spline import Basis
+from jaxsmooth.bases.unpenalised import Unpenalised
 
 __all__ = [
     "Basis",
     "SmoothingSpline",
+    "Unpenalised",
+    "bs",
     "cubic_regression",
+    "cut",
     "cyclic",
+    "linear_spline",
+    "ns",
     "p_spline",
+    "periodic",
+    "poly",
+    "rcs",
     "smoothing_spline",
     "thin_plate",
+    "truncated_power",
 ]
+
+SIZES = (256, 512, 1024, 2048, 8192, 32_768)
 
 _build = jax.jit(precise(registry.Plan.build))
 
@@ -63,4 +79,12 @@ def _make(x: Any, name: str, k: int | None, period: Any = None) -> Any:
     x = inputs.vector("x", x, times=True)
     precision = Precision.of(x, period)
     plan = registry.plan("x", x, precision.dtype, name, k, period)
-    return precision.run(_build, plan.padded(bucket(len(x))) if precision.on_host else plan)
+    return build(plan, precision)
+
+
+def build(plan: registry.Plan, precision: Precision) -> Any:
+    """Build a checked basis. Filler rows cost little here, so few sizes need compiling."""
+    if precision.on_host:
+        rows = len(plan.x.unit)
+        plan = plan.padded(next((size for size in SIZES if size >= rows), bucket(rows)))
+    return precision.run(_build, plan)

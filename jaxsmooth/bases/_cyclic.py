@@ -20,7 +20,7 @@ def build(x: Covariate, k: int) -> Basis:
         jnp.concatenate([here, here[:1]]),
         jnp.concatenate([curvature, curvature[:1]]),
     )
-    functions = Spline(x.axis, knots, taylor_form(knots, values, curvature), periodic=True)
+    functions = Spline(x.axis, knots, taylor_form(knots, values, curvature), "periodic")
     root = roughness_root(knots, curvature)
     return Basis(
         functions,

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from jaxsmooth.bases.covariate import Covariate
 from jaxsmooth.bases.spline import Basis, Spline, mgcv_scale, roughness_root
+from jaxsmooth.linalg.coordinates import complement
 from jaxsmooth.linalg.loops import map_rows, tight_scan
 
 MAX_KNOTS = 2000
@@ -37,13 +38,15 @@ def build(x: Covariate, k: int) -> Basis:
     )
     taylor = jnp.concatenate([lines, _from_curvature(gaps, curvature)], axis=2)
     root = jnp.pad(jnp.linalg.qr(roughness_root(knots, curvature), mode="r"), ((0, 0), (2, 0)))
-    root = root * _mgcv_scale(x, Spline(x.axis, knots, taylor), root)
+    columns = _mgcv_columns(x, Spline(x.axis, knots, taylor))
+    root = root * mgcv_scale(root @ columns, Spline(x.axis, knots, taylor @ columns).at, x.unit)
 
     # Make the columns orthonormal over the knots, by a change that keeps the line first.
     R = jnp.linalg.qr(taylor[:, 0] * real[:, None] / jnp.sqrt(last + 1), mode="r")
-    change = jax.scipy.linalg.solve_triangular(R, jnp.diag(jnp.sign(jnp.diag(R))))
+    R = jnp.sign(jnp.diag(R))[:, None] * R
+    change = jax.scipy.linalg.solve_triangular(R, jnp.eye(k, dtype=dtype))
     functions = Spline(x.axis, knots, taylor @ change)
-    return Basis(functions, root @ change, jnp.eye(k, 2, dtype=dtype), count)
+    return Basis(functions, root @ change, jnp.eye(k, 2, dtype=dtype), count, R @ columns)
 
 
 def _curvature(gaps: jax.Array, real: jax.Array, k: int) -> jax.Array:
@@ -54,17 +57,7 @@ def _curvature(gaps: jax.Array, real: jax.Array, k: int) -> jax.Array:
     vectors = _dominant(u, real, k)
     constraints = vectors.T @ jnp.stack([real, u], axis=1)
     # Any basis of the constraints' null space would do. This one leads to mgcv's scale for λ.
-    return _integrate(gaps, vectors @ _complement(constraints[::-1])[::-1, ::-1])[2]
-
-
-def _complement(columns: jax.Array) -> jax.Array:
-    """The trailing columns of Householder's Q. JAX's derivative of them would rotate them."""
-    Q = jnp.eye(len(columns), dtype=columns.dtype)
-    for column in columns.T:
-        v = column @ Q
-        v = v.at[0].add(jnp.copysign(jnp.linalg.norm(v), v[0]))
-        Q = (Q - jnp.outer(Q @ v, 2 * v / (v @ v)))[:, 1:]
-    return Q
+    return _integrate(gaps, vectors @ complement(constraints[::-1])[::-1, ::-1])[2]
 
 
 def _dominant(u: jax.Array, real: jax.Array, k: int) -> jax.Array:
@@ -113,14 +106,12 @@ def _from_curvature(gaps: jax.Array, curvature: jax.Array) -> jax.Array:
     return jnp.stack([value, slope, curvature / 2, third / 6], axis=1)
 
 
-def _mgcv_scale(x: Covariate, functions: Spline, root: jax.Array) -> jax.Array:
-    """mgcv scales the penalty in its own columns: 1, centred x and Eδ, each of unit mean square."""
+def _mgcv_columns(x: Covariate, functions: Spline) -> jax.Array:
+    """The combinations that are mgcv's columns: Eδ, 1 and centred x, each of unit mean square."""
     share = (jnp.arange(len(x.unit)) < x.rows).astype(x.unit.dtype) / x.rows.astype(x.unit.dtype)
     value, slope = functions.taylor[-1, :2].at[:, :2].set(0) / 2
     offset = (value - functions.breaks[-1] * slope).at[1].set(share @ x.unit)
-
-    def design(u: jax.Array) -> jax.Array:
-        return functions.at(u) - offset[None] - jnp.outer(u, slope)
-
-    size = jnp.sqrt(share @ map_rows(lambda u: design(u) ** 2, x.unit))[None]
-    return mgcv_scale(root / size, lambda u: design(u) / size, x.unit)
+    columns = jnp.eye(len(slope), dtype=slope.dtype).at[:2].add(-jnp.stack([offset, slope]))
+    design = functions.combine(columns).at
+    size = jnp.sqrt(share @ map_rows(lambda u: design(u) ** 2, x.unit))
+    return jnp.roll(columns / size[None], -2, axis=1)

@@ -52,7 +52,7 @@ def learn(
     x = inputs.floating(x).astype(dtype) if is_traced(x) else np.asarray(x)
     if len(x) < 2:
         raise InputError(f"{label} needs at least 2 rows, not {len(x)}.")
-    axis = Axis.spanning(x.min(), x.max()) if period is None else _cycle(x, period)
+    axis = Axis.spanning(x.min(), x.max()) if period is None else cycle(x, period)
     if not is_traced(x) and x.min() == x.max():
         raise InputError(f"{label} is constant, so there is nothing to smooth over.")
     unit = axis(x)
@@ -77,7 +77,8 @@ def _distinct(unit: AnyArray) -> tuple[AnyArray, AnyArray]:
     return kept, new.sum(dtype=np.int32)
 
 
-def _cycle(x: AnyArray, period: Any) -> Axis:
+def cycle(x: AnyArray, period: Any) -> Axis:
+    """The axis on which one period has length 1."""
     ends = inputs.array("period", period, times=True)
     expected = kind_of(x) if ends.shape or kind_of(x) == "numbers" else "durations"
     if ends.shape not in [(), (2,)] or kind_of(ends) != expected:

@@ -16,8 +16,6 @@ from jaxsmooth.bases._thin_plate import build as thin_plate
 from jaxsmooth.bases.covariate import Covariate
 from jaxsmooth.status import InputError, warn
 
-MAX_K = 500
-
 
 @dataclass(frozen=True)
 class Kind:
@@ -66,7 +64,7 @@ def plan(
     learned = covariate.learn(label, x, dtype, kind.periodic, period)
     if kind.least_k is None:
         return Plan(learned, name, 0)
-    k = inputs.integer("k", k, kind.least_k, MAX_K)
+    k = inputs.integer("k", k, kind.least_k, inputs.MAX_K)
     if not is_traced(learned):
         if (enough := max(int(learned.count), kind.least_k)) < k:
             warn(

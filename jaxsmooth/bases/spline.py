@@ -1,4 +1,4 @@
-"""Piecewise cubics: the form in which every basis and every fitted curve is stored."""
+"""Piecewise polynomials: the form in which every basis and every fitted curve is stored."""
 
 import math
 from collections.abc import Callable
@@ -16,11 +16,12 @@ from jaxsmooth.linalg.loops import map_rows
 
 # Up to this many breaks, comparing with all of them beats bisection.
 FEW_BREAKS = 48
+HOST_BLOCK = 4096
 
 
 @pytree
 class Spline:
-    """One or many cubic splines on shared breaks, continued linearly or periodically.
+    """One or many splines on shared breaks. Their `ends` are linear, periodic or polynomial.
 
     `taylor[j, d]` multiplies (u − breaks[j])^d from `breaks[j]` on. Further axes index the splines.
     """
@@ -28,31 +29,48 @@ class Spline:
     axis: Axis
     breaks: AnyArray
     taylor: AnyArray
-    periodic: bool = field(default=False, metadata=STATIC)
+    ends: str = field(default="linear", metadata=STATIC)
 
     def __call__(self, x: AnyArray, order: int = 0) -> AnyArray:
         """Values or derivatives at `x`, an array that `inputs.array` has read."""
         precision = Precision.of(x) if isinstance(x, jax.Array) else Precision.of(self.taylor)
         unit = self.axis(x)
         if precision.on_host:
-            return self.at(unit, order)
+            return self.in_blocks(unit, order)
         return _at(precision.cast(self), precision.cast(unit), order)
 
     def at(self, unit: AnyArray, order: int = 0) -> AnyArray:
         """Values at unit coordinates, or derivatives in the predictor's own units."""
         xp = namespace(unit, self.taylor)
-        if self.periodic:
+        if self.ends == "periodic":
             unit = unit % 1
         piece = locate(self.breaks, unit)
         t = (unit - self.breaks[piece]).reshape(unit.shape + (1,) * (self.taylor.ndim - 2))
-        # Left of the first break only the linear part continues. The last piece is linear already.
-        terms = [math.perm(d, order) * self.taylor[:, d][piece] for d in range(order, 4)]
-        result = terms.pop()
-        for d in reversed(range(order, 3)):
-            result = terms.pop() + (xp.maximum(t, 0) if d == 1 else t) * result
-        if order > 1:
+        # A linear end continues only the first piece's linear part. The last is linear already.
+        linear, degree = self.ends == "linear", self.taylor.shape[1] - 1
+        result = (math.perm(degree, order) * self.taylor[:, degree])[piece]
+        for d in reversed(range(order, degree)):
+            result *= xp.maximum(t, 0) if linear and d == 1 else t
+            result += (math.perm(d, order) * self.taylor[:, d])[piece]
+        if linear and order > 1:
             result = xp.where(t < 0, 0, result)
         return result / self.axis.length**order if order else result
+
+    def in_blocks(self, unit: AnyArray, order: int = 0) -> AnyArray:
+        """`at`, with long NumPy vectors taken in blocks that stay in cache."""
+        if unit.ndim != 1 or len(unit) <= HOST_BLOCK or namespace(unit, self) is jnp:
+            return self.at(unit, order)
+        result = np.empty(unit.shape + self.taylor.shape[2:])
+        for start in range(0, len(unit), HOST_BLOCK):
+            result[start : start + HOST_BLOCK] = self.at(unit[start : start + HOST_BLOCK], order)
+        return result
+
+    def mean(self, unit: AnyArray) -> AnyArray:
+        """Each spline's mean over NumPy coordinates within the breaks, from moments per piece."""
+        piece = locate(self.breaks, unit)
+        t, powers = unit - self.breaks[piece], range(self.taylor.shape[1])
+        moments = np.stack([np.bincount(piece, t**d, len(self.breaks)) for d in powers], axis=1)
+        return np.tensordot(moments, self.taylor, 2) / len(unit)
 
     def combine(self, coef: AnyArray) -> "Spline":
         """Linear combinations of these splines."""
@@ -76,12 +94,15 @@ class Basis:
         Coefficients of the unpenalised functions. The first column gives the constant 1.
     knot_count : int
         How many of the breaks are knots; the rest are padding.
+    to_mgcv : (k, k) array, optional
+        The coefficients of mgcv's columns, up to sign, where they are not the basis's own.
     """
 
     functions: Spline
     root: AnyArray
     null_space: AnyArray
     knot_count: AnyArray
+    to_mgcv: AnyArray = None
 
     def __call__(self, x: Any, order: int = 0) -> AnyArray:
         """The design matrix at `x`, of shape (*x.shape, k), or its derivative of some order."""

@@ -1,5 +1,6 @@
 """Penalized least squares for any design matrix and penalties."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from jaxsmooth import inputs, status
 from jaxsmooth.arrays import AnyArray, Precision, is_traced, namespace, pad, precise, pytree
-from jaxsmooth.fit.response import Fit, Response, Rows
+from jaxsmooth.fit.response import METHODS, Fit, Response, Rows
 from jaxsmooth.fit.score import Score
 from jaxsmooth.linalg import coordinates
 from jaxsmooth.linalg.dense import Design
@@ -49,7 +50,7 @@ def penalized_fit(
     penalties : (p, p) array, or a sequence or stack of them
         Symmetric and positive semi-definite. With none, this is weighted least squares.
     lam : float or one per penalty, optional
-        By default, the values that minimise the GCV score.
+        By default, the values that minimise the criterion, `"GCV"` or `"LOOCV"`, in `method`.
 
     Examples
     --------
@@ -60,9 +61,9 @@ def penalized_fit(
     >>> print(fit.edf.round(3))
     3.465
     """
-    inputs.model(method, family)
+    inputs.model(method, family, METHODS)
     precision, n, arguments = _read(X, y, penalties, weights, offset, lam)
-    fit = precision.run(_fit, *arguments)
+    fit = precision.run(_fit, *arguments, method=method)
     status.report(fit.status, "X")
     return replace(fit, fitted=fit.fitted[:n])
 
@@ -131,11 +132,13 @@ def _prepare(
     )
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="method")
 @precise
-def _fit(X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows) -> PenalizedFit:
+def _fit(
+    X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows, method: str
+) -> PenalizedFit:
     design, response = _prepare(X, penalties, offset, rows)
-    solved = response.solve(design.system(response.y, response.weights))
+    solved = response.solve(design, method)
     solution = response.spread * solved.solution
     fit = response.report(solved, design.to_coef @ solution, design.aliased.any())
     return PenalizedFit(

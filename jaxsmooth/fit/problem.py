@@ -13,15 +13,14 @@ from jaxsmooth import inputs
 from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, pytree
 from jaxsmooth.bases import Basis, SmoothingSpline, registry
 from jaxsmooth.bases.spline import Spline, locate
-from jaxsmooth.fit.gcv import Solution
 from jaxsmooth.fit.response import Fit, Response, Rows
+from jaxsmooth.fit.solver import Solution
 from jaxsmooth.linalg import coordinates
 from jaxsmooth.linalg.dense import Design
 from jaxsmooth.linalg.loops import map_rows
 from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.status import InputError, warn
 
-MAX_SMOOTHS = 50
 # Two predictors this strongly correlated cannot be told apart by their smooths.
 CONCURVITY = 0.999
 
@@ -42,7 +41,7 @@ def read(
 ) -> tuple[Precision, Request]:
     """Check the arguments. `others` are further inputs that bear on the precision."""
     columns = inputs.columns("x", x)
-    d = inputs.integer("The number of columns of x", len(columns), 1, MAX_SMOOTHS)
+    d = inputs.integer("The number of columns of x", len(columns), 1, inputs.MAX_SMOOTHS)
     if columns[0][1].ndim == 0:
         raise InputError("x must have shape (n,) or (n, d), not ().")
     rows = Rows.read(len(columns[0][1]), y, weights, lam, d)
@@ -178,10 +177,6 @@ class Problem:
         return cls(
             smoother, design, Response.of(request.rows, jnp.stack(sound).all(), True, penalty_unit)
         )
-
-    def solve(self) -> Solution:
-        """Fit the data as they are."""
-        return self.response.solve(self.design.system(self.response.y, self.response.weights))
 
     def report(self, solved: Solution) -> Fit:
         """A solution in the user's units."""

@@ -9,9 +9,13 @@ from jax.lax import stop_gradient
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, Precision, bucket, is_traced, pad, pytree
-from jaxsmooth.fit import gcv
-from jaxsmooth.linalg.system import System
+from jaxsmooth.fit import solver
+from jaxsmooth.fit.criteria import GCV, LeaveOneOut
+from jaxsmooth.linalg.dense import Design
+from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.status import Status
+
+METHODS = ("GCV", "LOOCV")
 
 
 @pytree
@@ -62,7 +66,7 @@ class Fit:
     edf : float
         Effective degrees of freedom, the intercept included.
     score : float
-        The GCV score, n·rss / (n − edf)².
+        The criterion at `lam`. The GCV score is n·rss / (n − edf)².
     scale : float
         The estimated variance of a row of unit weight, rss / (n − edf).
     n : int
@@ -138,12 +142,14 @@ class Response:
         """The user's weighted square when the system's is 1."""
         return self.weight_unit * self.spread**2
 
-    def solve(self, system: System) -> gcv.Solution:
-        """Fit by plain GCV, or at the given λ."""
-        return gcv.solve(system, gcv.GCV(self.n), self.lam)
+    def solve(self, design: Design | Chain, method: str = "GCV") -> solver.Solution:
+        """Fit by one of `METHODS`, or at the given λ."""
+        n, y, weights = self.n, self.y, self.weights
+        criterion = GCV(n) if method == "GCV" else LeaveOneOut(n, design, y, weights)
+        return solver.solve(design.system(y, weights), criterion, self.lam)
 
     def report(
-        self, solved: gcv.Solution, coef: jax.Array, aliased: jax.Array | bool = False
+        self, solved: solver.Solution, coef: jax.Array, aliased: jax.Array | bool = False
     ) -> Fit:
         """The results in the user's units, NaN where the fit is undetermined or its input bad."""
         status = jnp.where(
@@ -153,7 +159,7 @@ class Response:
         rss, edf = solved.terms
         left = jnp.maximum(self.n - edf, self.n * jnp.finfo(edf.dtype).eps)
         scale = self.variance_unit * rss / left
-        numbers = coef, solved.lam * self.lam_unit, edf, self.n * scale / left, scale
+        numbers = coef, solved.lam * self.lam_unit, edf, self.variance_unit * solved.score, scale
         coef, lam, edf, score, scale = (
             jnp.where(status < Status.SINGULAR.value, a, jnp.nan) for a in numbers
         )

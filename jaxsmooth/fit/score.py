@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, Precision, precise, pytree
-from jaxsmooth.fit.gcv import GCV
+from jaxsmooth.fit.criteria import GCV
 from jaxsmooth.fit.response import Response
 from jaxsmooth.linalg.system import System
 from jaxsmooth.status import InputError
@@ -51,4 +51,4 @@ class Score:
 @precise
 def _evaluate(score: Score, log_lam: jax.Array) -> jax.Array:
     lam = jnp.broadcast_to(jnp.exp(log_lam), score.start.shape) / score._lam_unit
-    return score._unit * score._criterion.score(score._system.terms(lam))
+    return score._unit * score._criterion.score(score._system, lam, score._system.terms(lam))

@@ -1,13 +1,14 @@
 """Minimise a criterion over a vector of log λ: a global scan, then Newton steps by autodiff."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxsmooth.linalg.system import Landscape, Span, Terms
+from jaxsmooth.linalg.system import Landscape, Span
 
+T = TypeVar("T")
 Objective = Callable[[jax.Array], jax.Array]
 
 # In log λ, beyond each end of the span: how far the even scan runs, and where the bounds lie.
@@ -40,9 +41,9 @@ class _State(NamedTuple):
 
 
 def minimise(
-    criterion: Callable[[Terms], jax.Array], landscape: Landscape, span: Span, rounding: jax.Array
+    criterion: Callable[[T], jax.Array], landscape: Landscape[T], span: Span, n: jax.Array
 ) -> Minimum:
-    """Find the global minimum of `criterion`, whose values are known to within `rounding`."""
+    """Find the global minimum of `criterion`, whose rounding error grows with the `n` rows."""
     lower = jnp.maximum(span.rough - BOUND_MARGIN, span.middle - landscape.reach)
     upper = jnp.minimum(span.flat + BOUND_MARGIN, span.middle + landscape.reach)
     first = jnp.maximum(span.rough - SCAN_MARGIN, lower)
@@ -62,7 +63,7 @@ def minimise(
 
     # Each λ is scanned with the others held; again, once the others have moved.
     start = jax.lax.fori_loop(0, 2 * len(lower) - 1, scan, span.middle)
-    point, converged = _descend(near, start, lower, upper, rounding)
+    point, converged = _descend(near, start, lower, upper, 100 * jnp.finfo(n.dtype).eps * n)
     return Minimum(point, (lower < point) & (point < upper), converged)
 
 

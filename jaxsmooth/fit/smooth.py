@@ -1,5 +1,6 @@
 """Fit a smooth curve, or a sum of them."""
 
+import functools
 from dataclasses import field, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from jaxsmooth.arrays import STATIC, AnyArray, is_traced, namespace, precise, py
 from jaxsmooth.bases.spline import Spline
 from jaxsmooth.fit import problem
 from jaxsmooth.fit.problem import Names, Problem, Request
-from jaxsmooth.fit.response import Fit
+from jaxsmooth.fit.response import METHODS, Fit
 from jaxsmooth.fit.score import Score
 
 
@@ -79,7 +80,9 @@ def smooth(
     k : int, or one per column
         The size of the basis, as in mgcv. `"ss"` ignores it.
     lam : float, or one per column, optional
-        By default, the values that minimise the GCV score.
+        By default, the values that minimise the criterion.
+    method : {"GCV", "LOOCV"}
+        The criterion: generalised or exact leave-one-out cross-validation.
     period : float or (start, end), or one per column, optional
         The cycle of a `"cc"` smooth.
 
@@ -91,9 +94,9 @@ def smooth(
     >>> print(f"{fit.edf:.3f} {fit.score:.1f} {fit.scale:.1f}")
     3.465 4062.7 3577.3
     """
-    inputs.model(method, family)
+    inputs.model(method, family, METHODS)
     precision, request = problem.read(x, y, weights, lam, basis, k, period)
-    fit = precision.run(_fit, request)
+    fit = precision.run(_fit, request, method=method)
     status.report(fit.status, "x")
     return replace(fit, coef=trim(fit.coef, request))
 
@@ -125,11 +128,11 @@ def trim(coef: AnyArray, request: Request) -> AnyArray:
     )
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="method")
 @precise
-def _fit(request: Request) -> Smooth:
+def _fit(request: Request, method: str) -> Smooth:
     built = Problem.of(request)
-    return Smooth.of(built, built.report(built.solve()))
+    return Smooth.of(built, built.report(built.response.solve(built.design, method)))
 
 
 @jax.jit

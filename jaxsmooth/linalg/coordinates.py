@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jax.scipy.linalg import block_diag
 
+from jaxsmooth.arrays import AnyArray, namespace
 from jaxsmooth.linalg.dense import Design
 
 
@@ -22,6 +23,20 @@ def diagonalise(root: jax.Array, null_space: jax.Array) -> tuple[jax.Array, jax.
     diagonal = jnp.pad(singular[: size - nullity][::-1] ** 2, (nullity, 0))
     rotated = root @ rotation
     return rotation, _tidied(rotated.T @ rotated, jnp.diag(diagonal))
+
+
+def complement(constraints: AnyArray) -> AnyArray:
+    """Orthonormal vectors orthogonal to each column: the trailing columns of Householder's Q.
+
+    R absorbs constraints this way, so coefficients match. JAX's derivative of Q would rotate them.
+    """
+    xp = namespace(constraints)
+    Q = xp.eye(len(constraints), dtype=constraints.dtype)
+    for column in constraints.T:
+        v = column @ Q
+        v = v + xp.where(v[0] < 0, -1, 1) * xp.sqrt(v @ v) * (xp.arange(len(v)) == 0)
+        Q = (Q - xp.outer(Q @ v, 2 * v / (v @ v)))[:, 1:]
+    return Q
 
 
 def from_blocks(blocks: Sequence[Design], weights: jax.Array) -> Design:

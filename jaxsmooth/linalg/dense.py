@@ -104,9 +104,20 @@ class Dense:
 
     def inverse(self, lam: jax.Array) -> jax.Array:
         """A⁻¹."""
-        L = self._factor(lam)
-        half = solve_triangular(L, jnp.eye(len(L), dtype=L.dtype), lower=True)
+        half = self.half_inverse(lam)
         return half.T @ half
+
+    def half_inverse(self, lam: jax.Array) -> jax.Array:
+        """The inverse of A's lower Cholesky factor."""
+        L = self._factor(lam)
+        return solve_triangular(L, jnp.eye(len(L), dtype=L.dtype), lower=True)
+
+    def evidence(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The minimised objective, and log|A| − log|Σ λⱼSⱼ| for diagonal penalties of full rank."""
+        L, penalty = self._factor(lam), lam @ self.diagonals
+        step = cho_solve((L, True), self._pull(lam))
+        minimum = self.rss_after(step) + penalty @ (self.pilot + step) ** 2
+        return minimum, jnp.log(jnp.diag(L) ** 2 / penalty).sum()
 
     def solve(self, lam: jax.Array) -> jax.Array:
         """The coefficients."""
@@ -121,7 +132,7 @@ class Dense:
         inverse, step = self.step(lam)
         return Terms(self.rss_after(step), self.edf(inverse))
 
-    def landscape(self) -> Landscape:
+    def landscape(self) -> Landscape[Terms]:
         """The tridiagonal form for one penalty; several have no common reduction."""
         if len(self.penalties) > 1:
             return Frozen(self)

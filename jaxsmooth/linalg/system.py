@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
+
+T_co = TypeVar("T_co", covariant=True)
 
 
 class Terms(NamedTuple):
@@ -23,17 +25,17 @@ class Span(NamedTuple):
     flat: jax.Array
 
 
-class Landscape(Protocol):
-    """A problem as the λ search sees it."""
+class Landscape(Protocol[T_co]):
+    """A problem as the λ search sees it: the terms that a criterion needs, at any λ."""
 
     @property
     def reach(self) -> float:
         """How far log λ may move from the middle of the span before rounding takes over."""
 
-    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], Terms]:
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T_co]:
         """Exact terms as a function of λⱼ, with the others held at `lam`."""
 
-    def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
+    def near(self, lam: jax.Array) -> Callable[[jax.Array], T_co]:
         """Terms as a function of λ, exact to second order around `lam`."""
 
 
@@ -57,7 +59,7 @@ class System(Protocol):
     def solve(self, lam: jax.Array) -> jax.Array:
         """The minimiser."""
 
-    def landscape(self) -> Landscape:
+    def landscape(self) -> Landscape[Terms]:
         """The cheapest form in which to try many λ."""
 
 

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxsmooth.arrays import AnyArray, Precision, bucket, namespace, pad, precise, pytree
-from jaxsmooth.fit.gcv import Solution
 from jaxsmooth.fit.problem import Problem, Smoother
+from jaxsmooth.fit.solver import Solution
 from jaxsmooth.linalg import state_space
 
 

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from jaxsmooth import inputs, status
 from jaxsmooth.arrays import AnyArray, is_traced, precise, pytree
-from jaxsmooth.fit import gcv, problem
+from jaxsmooth.fit import problem, solver
+from jaxsmooth.fit.criteria import GCV
 from jaxsmooth.fit.problem import Problem, Request
 from jaxsmooth.fit.smooth import Smooth, trim
 from jaxsmooth.resample import bias, draws, engine
@@ -136,7 +137,7 @@ def _prepare(
     request: Request, seed: jax.Array
 ) -> tuple[Source, Smooth, bias.CoefficientBias | bias.KnotBias]:
     built = Problem.of(request)
-    solved = built.solve()
+    solved = built.response.solve(built.design)
     fitted = built.design.fitted(solved.solution)
     leverage = jnp.minimum(built.design.leverage(built.response.weights, solved.lam), MOST_LEVERAGE)
     residuals = (built.response.y - fitted) / jnp.sqrt(1 - leverage)
@@ -154,7 +155,7 @@ def _refit(
     def one(number: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
         y, weights, gamma = KINDS[kind](source, draws.key_for(source.seed, number))
         system = built.design.system(y, weights, jax.lax.stop_gradient(source.solution))
-        fit = built.report(gcv.solve(system, gcv.GCV(response.n, gamma), response.lam))
+        fit = built.report(solver.solve(system, GCV(response.n, gamma), response.lam))
         return fit.lam, fit.edf, fit.status, fit.coef
 
     return jax.vmap(one)(numbers)

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxsmooth import inputs, status
 from jaxsmooth.arrays import AnyArray, Precision, is_traced, namespace, precise, pytree
-from jaxsmooth.fit import gcv, problem
+from jaxsmooth.fit import problem, solver
+from jaxsmooth.fit.criteria import GCV
 from jaxsmooth.fit.problem import Problem, Request
 from jaxsmooth.resample import draws, engine
 from jaxsmooth.status import InputError, has_failed
@@ -155,7 +156,7 @@ def cross_validate(
 @precise
 def _prepare(request: Request) -> tuple[Problem, jax.Array, jax.Array]:
     built = Problem.of(request)
-    solved = built.solve()
+    solved = built.response.solve(built.design)
     return built, jax.lax.stop_gradient(solved.solution), built.report(solved).status
 
 
@@ -173,8 +174,8 @@ def _refit(
     def one(number: jax.Array) -> tuple[jax.Array, ...]:
         out = assigned[number // folds] == number % folds
         held, kept = jnp.where(out, response.weights, 0), jnp.where(out, 0, response.weights)
-        criterion = gcv.GCV(response.n - out.sum().astype(kept.dtype))
-        solved = gcv.solve(built.design.system(response.y, kept, pilot), criterion, response.lam)
+        criterion = GCV(response.n - out.sum().astype(kept.dtype))
+        solved = solver.solve(built.design.system(response.y, kept, pilot), criterion, response.lam)
         fit = built.report(solved)
         residuals = jnp.where(out, response.y - built.design.fitted(solved.solution), 0)
         error = response.spread**2 * (held @ residuals**2) / held.sum()

@@ -1,12 +1,12 @@
 """A batch of refits, and the bands that they give."""
 
-import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
+from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, is_traced, namespace, pytree
 from jaxsmooth.fit import problem
 from jaxsmooth.fit.smooth import Smooth
@@ -19,13 +19,13 @@ BLOCK_ELEMENTS = 1 << 21
 
 @pytree
 class Interval:
-    """A band around the original fit. `n_failed` replicates were left out of it."""
+    """A band around a fit. If it comes from replicates, `n_failed` were left out of it."""
 
     fit: AnyArray
     se: AnyArray
     lower: AnyArray
     upper: AnyArray
-    n_failed: AnyArray
+    n_failed: AnyArray = 0
 
 
 @pytree
@@ -71,8 +71,7 @@ class Replicates:
         the normal quantile. If `simultaneous`, it is the quantile over replicates of their largest
         standardised deviation, so that the band covers all rows at once.
         """
-        if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        level = inputs.level(level)
         columns = self._read(x_new)
         fit = self.original(x_new).reshape(-1)
         xp = namespace(fit)

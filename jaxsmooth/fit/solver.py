@@ -1,0 +1,73 @@
+"""Solve a system at a given λ or at the best one, differentiably."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxsmooth.arrays import precise, pytree
+from jaxsmooth.fit import search
+from jaxsmooth.fit.criteria import Criterion
+from jaxsmooth.linalg.system import System, Terms
+from jaxsmooth.status import Status
+
+# A fit with fewer residual degrees of freedom than this interpolates.
+FEWEST_LEFT = 1 - 1e-3
+
+
+@pytree
+class Solution:
+    """A solved system. `solution` is in the design's own coordinates."""
+
+    solution: jax.Array
+    lam: jax.Array
+    terms: Terms
+    score: jax.Array
+    status: jax.Array
+
+
+def solve(system: System, criterion: Criterion, lam: jax.Array | None) -> Solution:
+    """Fit at `lam`, or at the λ that minimises the criterion if `lam` is None."""
+    if lam is None:
+        lam, terms, (_, converged) = _select(system, criterion)
+    else:
+        terms, converged = system.terms(lam), jnp.array(True)
+    solution, terms = system.solve(lam), Terms(jnp.maximum(terms.rss, 0), terms.edf)
+    singular = ~(system.identified & jnp.isfinite(solution).all())
+    interpolating = criterion.n - terms.edf < FEWEST_LEFT
+    status = jnp.where(interpolating, Status.INTERPOLATING.value, Status.OK.value)
+    status = jnp.where(converged, status, Status.NOT_CONVERGED.value)
+    status = jnp.where(singular, Status.SINGULAR.value, status).astype(jnp.int32)
+    return Solution(solution, lam, terms, criterion.score(system, lam, terms), status)
+
+
+Selection = tuple[jax.Array, Terms, tuple[jax.Array, jax.Array]]
+
+
+@jax.custom_jvp
+@precise
+def _select(system: System, criterion: Criterion) -> Selection:
+    """λ, the terms there, which λ are off their bounds, and whether the search converged."""
+    best, terms = criterion.minimise(system)
+    return jnp.exp(best.log_lam), terms, (best.interior, best.converged)
+
+
+@_select.defjvp
+@precise
+def _select_jvp(
+    primals: tuple[System, Criterion], tangents: tuple[System, Criterion]
+) -> tuple[Selection, Selection]:
+    """The slope in log λ stays zero as the data move, which fixes how λ moves."""
+    lam, terms, flags = _select(*primals)
+
+    def slope(log_lam: jax.Array, system: System, criterion: Criterion) -> jax.Array:
+        return jax.jacfwd(lambda t: criterion.objective(system, jnp.exp(t)))(log_lam)
+
+    log_lam = jnp.log(lam)
+    hessian = jax.jacfwd(slope)(log_lam, *primals)
+    free = flags[0] & (jnp.diag(hessian) > search.FLAT_SLOPE)
+    _, push = jax.jvp(lambda *data: slope(log_lam, *data), primals, tangents)
+    d_lam = -lam * (jnp.linalg.inv(search.restrict(hessian, free)) @ jnp.where(free, push, 0))
+    _, d_terms = jax.jvp(
+        lambda system, lam: system.terms(lam), (primals[0], lam), (tangents[0], d_lam)
+    )
+    d_flags = jax.tree.map(jax.custom_derivatives.zero_from_primal, flags)
+    return (lam, terms, flags), (d_lam, d_terms, d_flags)

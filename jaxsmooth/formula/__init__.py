@@ -1,0 +1,1 @@
+"""Text and a table become terms, a design matrix and penalties. Nothing in the text is executed."""

@@ -1,0 +1,121 @@
+"""Evaluate expressions on columns. What a function learns from the first rows, it replays on later ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxsmooth import inputs
+from jaxsmooth.arrays import is_traced
+from jaxsmooth.formula.factors import Factor
+from jaxsmooth.formula.functions import (
+    CONSTANTS,
+    INFIX,
+    LEARNERS,
+    PLAIN,
+    PREFIX,
+    SUMMARIES,
+    Function,
+)
+from jaxsmooth.formula.syntax import FormulaError, Node
+
+# R's argument names that Python cannot spell the same way.
+KEYWORDS = {"from": "start", "length": "length_out"}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The columns, the user's own functions, and what each learning call has learned, by its text."""
+
+    columns: Mapping[str, Any]
+    rows: int
+    functions: Mapping[str, Function]
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    def variable(self, node: Node) -> Any:
+        """A variable's values: a `Factor`, or finite numbers or logicals with a row axis first."""
+        with np.errstate(all="ignore"):
+            value = self._value(node)
+        shape = (len(value),) if isinstance(value, Factor) else np.shape(value)
+        if shape[:1] != (self.rows,) or len(shape) > 2 or not self.reads(node):
+            raise node.place.error("This does not give one value for each row of the data.")
+        if isinstance(value, Factor) or is_traced(value):
+            return value
+        if value.dtype.kind == "U":
+            return Factor.of(value)
+        if node.kind != "name" and not np.isfinite(value).all():
+            bad = np.count_nonzero(~np.isfinite(value).reshape(self.rows, -1).all(1))
+            raise node.place.error(f"{node.text} is NaN or infinite in {inputs.count(bad, 'row')}.")
+        return value
+
+    def reads(self, node: Node) -> list[str]:
+        """The columns that an expression uses."""
+        return [name.value for name in node.names() if name.value in self.columns]
+
+    def _value(self, node: Node) -> Any:
+        try:
+            return self._compute(node)
+        except FormulaError:
+            raise
+        except (ValueError, TypeError, OverflowError) as error:
+            raise node.place.error(f"Cannot evaluate {node.text[:200]}. {error}") from error
+
+    def _compute(self, node: Node) -> Any:
+        if node.kind == "number":
+            return np.float64(node.value)
+        if node.kind == "string":
+            return node.value
+        if node.kind == "name":
+            return self.columns[node.value] if node.value in self.columns else CONSTANTS[node.value]
+        if node.kind == "call":
+            return self._call(node)
+        if node.value == "~":
+            raise node.place.error("A formula has only one '~'.")
+        if node.kind != "infix":
+            inner = self._value(node.args[0])
+            return inner if node.kind == "group" else PREFIX[node.value](inner)
+        if node.value not in "+-":
+            return INFIX[node.value](*map(self._value, node.args))
+        (_, first), *others = node.summands()
+        total = self._value(first)
+        for sign, part in others:
+            total = INFIX[sign](total, self._value(part))
+        return total
+
+    def _call(self, node: Node) -> Any:
+        name = node.value
+        if name in self.functions:
+            result = self._apply(self.functions[name], node)
+            return result if is_traced(result) or isinstance(result, Factor) else np.asarray(result)
+        if name in PLAIN:
+            return self._apply(PLAIN[name], node)
+        if name not in SUMMARIES and name not in LEARNERS:
+            known = [*self.functions, *PLAIN, *SUMMARIES, *LEARNERS]
+            raise node.place.error(
+                f"{name}() is not a known function.{inputs.nearest(name, known)} "
+                "Add your own with functions={name: function}."
+            )
+        if name in SUMMARIES:
+            if node.text not in self.memory:
+                self.memory[node.text] = self._apply(SUMMARIES[name], node)
+            return self.memory[node.text]
+        if not node.args or node.keywords[0] not in (None, "x"):
+            raise node.place.error(f"{name}() takes a variable as its first argument.")
+        x = self._value(node.args[0])
+        if node.text not in self.memory:
+            extra = {"label": node.args[0].text} if name == "s" else {}
+            self.memory[node.text] = self._apply(LEARNERS[name], node, x, **extra)
+        return self.memory[node.text](x)
+
+    def _apply(self, function: Function, node: Node, *known: Any, **options: Any) -> Any:
+        """Call with the node's arguments, of which the first may be `known` already."""
+        args = list(known)
+        for keyword, arg in list(zip(node.keywords, node.args, strict=True))[len(known) :]:
+            if keyword is None:
+                args.append(self._value(arg))
+            elif node.value in self.functions:
+                options[keyword] = self._value(arg)
+            else:
+                options[KEYWORDS.get(keyword, keyword.replace(".", "_").lower())] = self._value(arg)
+        return function(*args, **options)

@@ -1,0 +1,59 @@
+"""Rows of NumPy data reduced to a triangular factor, which keeps every digit that QR keeps."""
+
+import numpy as np
+from scipy.linalg import lapack, qr_delete
+
+from jaxsmooth.arrays import AnyArray
+
+BLOCK_ROWS = 2048
+PANEL_COLUMNS = 16
+
+
+def reduce(X: AnyArray, y: AnyArray, weights: AnyArray | None, intercept: bool) -> AnyArray:
+    """The square upper triangular R with R'R = [X y]' W [X y].
+
+    With an `intercept` in column 0, one row is taken from all, so that offsets cost no digits.
+    """
+    size = X.shape[1] + 1
+    R, origin = np.zeros((size, size), order="F"), np.zeros(size)
+    if intercept:
+        row = 0 if weights is None else weights.argmax()
+        origin[1:-1], origin[-1] = X[row, 1:], y[row]
+    for start in range(0, len(y), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        block = np.empty((size, len(y[rows])))
+        np.subtract(X[rows].T, origin[:-1, None], out=block[:-1])
+        block[-1] = y[rows] - origin[-1]
+        if weights is not None:
+            block *= np.sqrt(weights[rows])
+        R = _absorb(R, block.T)
+    R[0] += R[0, 0] * origin
+    return R
+
+
+def factor(matrix: AnyArray) -> AnyArray:
+    """The square upper triangular factor of any matrix."""
+    size = matrix.shape[1]
+    return _absorb(np.zeros((size, size), order="F"), np.array(matrix, order="F"))
+
+
+def drop_dependent(R: AnyArray, tolerance: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """From the left, drop each column that has no more than its `tolerance` beyond those before.
+
+    Only the first len(tolerance) columns may go. Returns the new factor and the columns that stay.
+    """
+    kept = np.arange(len(R))
+    while len(short := np.flatnonzero(np.abs(R.diagonal()[: len(tolerance)]) <= tolerance)):
+        R = qr_delete(np.eye(len(R)), R, short[0], which="col", check_finite=False)[1][:-1]
+        kept, tolerance = np.delete(kept, short[0]), np.delete(tolerance, short[0])
+    return R, kept
+
+
+def inverse(R: AnyArray) -> AnyArray:
+    """The inverse of an upper triangular matrix."""
+    return lapack.dtrtri(R)[0] if len(R) else R
+
+
+def _absorb(R: AnyArray, rows: AnyArray) -> AnyArray:
+    panel = min(PANEL_COLUMNS, len(R))
+    return lapack.dtpqrt(0, panel, R, rows, overwrite_a=True, overwrite_b=True)[0]

@@ -1,0 +1,1 @@
+"""Models from formulas: fitting them, one result type, and its inference."""

@@ -1,0 +1,148 @@
+"""The one result type of `lm` and `gam`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from jaxsmooth import inputs
+from jaxsmooth.arrays import AnyArray
+from jaxsmooth.formula import algebra
+from jaxsmooth.models import comparison, prediction, tables
+from jaxsmooth.models.fitted import Fitted
+from jaxsmooth.models.sample import WEIGHTS
+from jaxsmooth.models.transformed import Original
+from jaxsmooth.report.summary import Summary
+from jaxsmooth.report.table import Table
+from jaxsmooth.resample.replicates import Interval
+from jaxsmooth.status import InputError
+
+
+class Model(Fitted):
+    """A fitted formula model. `Fitted` has its figures, and this class what can be done with it.
+
+    Wherever `new` appears, it is a table with the predictors' columns, or None for the fitted rows.
+    """
+
+    @property
+    def formula(self) -> str:
+        """The formula's text."""
+        return self.call.formula
+
+    def __repr__(self) -> str:
+        return f"<{self.call.kind}: {self.formula}, n={self.n}, edf={self.edf:.4g}, AIC={self.aic:.6g}>"
+
+    def summary(self) -> Summary:
+        """Coefficients, tests of smooths and overall figures, to print or to read as data."""
+        return tables.summary(self)
+
+    def anova(self, *others: Fitted) -> Table:
+        """Type II tests: each term, whole, after all terms that do not contain it.
+
+        Given `others`, test the nested sequence of this model and those instead.
+        """
+        return comparison.anova(self, *others) if others else tables.type_2(self)
+
+    def influence(self) -> Table:
+        """By row: leverage, standardized and studentized residuals, and Cook's distance."""
+        return tables.influence(self)
+
+    def vif(self) -> Table:
+        """Generalised variance inflation by term. `se_factor` is vif^(1/2df), on the scale of se."""
+        return tables.vif(self)
+
+    def check(self, seed: int = 0) -> Table:
+        """Whether each smooth's k is large enough: suspect it if edf is near `columns` and p low."""
+        return tables.check(self, inputs.integer("seed", seed, 0))
+
+    def design_matrix(self, new: Any = None) -> AnyArray:
+        """The columns that `coef_names` names."""
+        return self.sample.design(new)[0].copy()
+
+    def predict(self, new: Any = None, *, original: str | None = None) -> AnyArray:
+        """The fitted response. For one such as log(y), `original` gives y's "median" or "mean"."""
+        X, offset = prediction.design(self, new)
+        fit = X @ self.estimate.coef + offset
+        if original is None:
+            return fit
+        mean = inputs.choice("original", original, ["median", "mean"]) == "mean"
+        noise = prediction.noise(self, new, None, len(fit)) if mean else 0
+        return Original.of(self).back(fit, noise * self.rss / self.n)
+
+    def interval(
+        self,
+        new: Any = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        *,
+        kind: str = "confidence",
+        weights: Any = None,
+    ) -> Interval:
+        """A "confidence" band for the mean, or a "prediction" band for new rows with `weights`.
+
+        It is the fit ± a t quantile times `se`, widened if `simultaneous` to cover all rows at once.
+        """
+        X, offset = prediction.design(self, new)
+        future = inputs.choice("kind", kind, ["confidence", "prediction"]) == "prediction"
+        noise = prediction.noise(self, new, weights, len(X)) if future else 0
+        return prediction.band(self, X, offset, level, simultaneous, noise)
+
+    def coef_interval(self, level: float = 0.95) -> Interval:
+        """Confidence intervals for the coefficients: R's `confint`."""
+        return prediction.band(self, np.diag(1 + self._unless_aliased), 0, level, False)
+
+    def effects(
+        self, new: Any = None, level: float = 0.95, simultaneous: bool = False
+    ) -> dict[str, Interval]:
+        """Each term's contribution and its band, as R's `predict(type = "terms")` has them."""
+        return prediction.effects(self, new, level, simultaneous)
+
+    def derivative(
+        self,
+        new: Any = None,
+        wrt: str | None = None,
+        *,
+        order: int = 1,
+        level: float = 0.95,
+        simultaneous: bool = False,
+    ) -> Interval:
+        """The exact derivative of the fit in the column `wrt`, through all terms, with its band.
+
+        `wrt` may be left out when only one predictor is numeric.
+        """
+        return prediction.band(self, *prediction.slope(self, new, wrt, order), level, simultaneous)
+
+    def original_loglik(self, counts: bool | None = None) -> float:
+        """For a response such as log(y), the log-likelihood of y itself.
+
+        For `counts`, by default any y of whole numbers, that is the probability of rounding to y.
+        Otherwise it is the density, by the Jacobian.
+        """
+        return Original.of(self).loglik(counts)
+
+    def update(self, formula: str | None = None, **changes: Any) -> Self:
+        """Fit again with other arguments. A dot in `formula` stands for that side of the old one."""
+        options = ["data", "weights", "missing", "contrasts", "functions"]
+        for name in changes:
+            allowed = options + ["method", "family", "lam"] * (self.call.kind == "gam")
+            inputs.choice("An argument of update", name, allowed)
+        return self._refit(formula, **changes)
+
+    def drop_rows(self, rows: Any) -> Self:
+        """Fit again without some rows: their positions in the table from 0, or a mask over it."""
+        chosen, total = np.atleast_1d(inputs.array("rows", rows)), self.sample.total
+        if chosen.dtype == bool:
+            chosen = np.flatnonzero(inputs.vector("rows", chosen, total))
+        positions = [inputs.integer("rows", row, 0, total - 1) for row in chosen.tolist()]
+        return self._refit(None, excluded=(*self.call.excluded, *positions))
+
+    def _refit(self, formula: str | None, **changes: Any) -> Self:
+        old, read = self.sample.recipe.formula, dict(self.call.read)
+        if "weights" in changes:
+            read.pop(WEIGHTS, None)
+        if "data" in changes:
+            if WEIGHTS in read:
+                raise InputError("The weights were an array for the old data. Pass weights= too.")
+            changes["excluded"], read = (), {}
+        text = algebra.updated(old, ". ~ ." if formula is None else formula)
+        return self.of(replace(self.call, formula=text, read=read, **changes))

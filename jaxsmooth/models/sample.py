@@ -1,0 +1,110 @@
+"""What the user asked for, and the rows that it comes to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxsmooth import inputs
+from jaxsmooth.arrays import AnyArray
+from jaxsmooth.formula import algebra, recipe, table
+from jaxsmooth.formula.factors import Factor
+from jaxsmooth.formula.functions import Function, number
+from jaxsmooth.formula.scope import Scope
+from jaxsmooth.status import InputError
+
+# The name of the column that weights given as an array become.
+WEIGHTS = "The weights array"
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of `lm` or `gam`, and the positions of any rows to leave out.
+
+    `read` keeps the columns as they were first read, so that later edits cannot reach a refit.
+    """
+
+    kind: str
+    formula: str
+    data: Any
+    weights: Any
+    missing: str
+    contrasts: Any
+    functions: Mapping[str, Function] | None
+    method: str = "GCV"
+    family: str = "gaussian"
+    lam: Any = None
+    excluded: tuple[int, ...] = ()
+    read: dict[str, table.Column] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows in use, with their positions among the table's `total`.
+
+    `columns` are those that the formula reads, and `kinds` says what the predictors' ones held.
+    """
+
+    recipe: recipe.Recipe
+    X: AnyArray
+    y: AnyArray
+    offset: AnyArray
+    weights: AnyArray | None
+    rows: AnyArray
+    total: int
+    columns: dict[str, Any]
+    kinds: dict[str, str]
+
+    @classmethod
+    def of(cls, call: Call) -> "Sample":
+        """Read the table, drop rows, and only then learn the terms."""
+        data = table.Table(call.data)
+        available = tuple(dict.fromkeys([*data.names, *call.read.keys() - {WEIGHTS}]))
+        formula = algebra.expand(call.formula, available)
+        if formula.response is None:
+            raise InputError("The formula needs a response on the left of '~', as in 'y ~ x'.")
+        names = recipe.columns_read([formula.response, *formula.predictors], available)
+        recipe.columns_read(formula.removed, available)
+        if not names:
+            raise formula.response.place.error("The response must use a column of the data.")
+        weight_name = call.weights if isinstance(call.weights, str) else WEIGHTS
+        names += [weight_name] * (call.weights is not None)
+        for name in (name for name in names if name not in call.read):
+            call.read[name] = table.Column.read(
+                name, call.weights if name == WEIGHTS else data[name]
+            )
+        read = {name: call.read[name] for name in names}
+        missing = inputs.choice("missing", call.missing, table.MISSING)
+        used = table.complete_rows(read, missing, call.excluded)
+        rows = np.flatnonzero(used)
+        if not len(rows):
+            raise InputError("The data have no complete rows.")
+        columns = {name: column.as_kind(name, column.kind) for name, column in read.items()}
+        if len(rows) < len(used):
+            columns = {name: values[rows] for name, values in columns.items()}
+        weights = None
+        if call.weights is not None:
+            values = columns[weight_name]
+            weights = inputs.weights(
+                values.labels() if isinstance(values, Factor) else values, len(rows)
+            )
+
+        scope = Scope(columns, len(rows), dict(call.functions or {}))
+        y = scope.variable(formula.response)
+        if isinstance(y, Factor) or y.ndim != 1:
+            found = "several columns" if not isinstance(y, Factor) else "text or a factor"
+            raise formula.response.place.error(f"The response must be numbers, not {found}.")
+        learned, X, offset = recipe.learn(formula, scope, call.contrasts)
+        kinds = {
+            name: read[name].kind for name in recipe.columns_read(formula.predictors, available)
+        }
+        return cls(learned, X, number(y), offset, weights, rows, len(used), columns, kinds)
+
+    def read_new(self, new: Any) -> tuple[dict[str, Any], int]:
+        """The predictors' columns in a new table, or the fitted ones for None, and their length."""
+        return (self.columns, len(self.y)) if new is None else table.read_new(new, self.kinds)
+
+    def design(self, new: Any) -> tuple[AnyArray, AnyArray]:
+        """The design matrix and the offset at a new table, or at the fitted rows for None."""
+        return (self.X, self.offset) if new is None else self.recipe.design(*self.read_new(new))

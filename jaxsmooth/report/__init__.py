@@ -1,0 +1,1 @@
+"""Results as data that also print well."""
