@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+import math
 import numbers
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -41,7 +42,7 @@ def integer(name: str, value: object, least: int, most: float = float("inf")) ->
     """Return `value` as an int, if it is a whole number within limits."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or float(value) % 1 != 0:
         raise InputError(f"{name} must be a whole number (static under jit), not {value!r}.")
-    whole = int(float(value))
+    whole = math.floor(value)
     if not least <= whole <= most:
         limit = f"at least {least}" if whole < least else f"at most {most:,}"
         raise InputError(f"{name} must be {limit}, not {whole}.")
@@ -176,7 +177,7 @@ def from_objects(name: str, values: AnyArray) -> AnyArray:
             f"{name} holds text, such as {text[0]!r}. Convert it to numbers or dates first."
         )
     if missing := sum(map(is_missing, items)):
-        raise InputError(f"{name} has {count(missing, 'missing value')}. Drop or fill those rows.")
+        raise InputError(f"{name} has {count(missing, 'missing value')}. All must be finite.")
     if all(isinstance(item, bool | np.bool_) for item in items):
         return values.astype(bool)
     if all(isinstance(item, datetime.date) for item in items):
@@ -207,7 +208,7 @@ def _require_finite(name: str, values: AnyArray) -> None:
     if not np.isfinite(values).all():
         counts = {"missing value": np.isnan(values).sum(), "infinite value": np.isinf(values).sum()}
         found = " and ".join(count(number, noun) for noun, number in counts.items() if number)
-        raise InputError(f"{name} has {found}. Drop or fill those rows.")
+        raise InputError(f"{name} has {found}. All must be finite.")
 
 
 def count(number: Any, noun: str) -> str:

@@ -15,7 +15,7 @@ class Status(enum.IntEnum):
     OK = 0
     #: Some unpenalised columns repeat others. The fitted values are still right.
     ALIASED = 1
-    #: Less than one residual degree of freedom is left.
+    #: The residual degrees of freedom are below 1, or below 2% of n.
     INTERPOLATING = 2
     #: The λ search stopped early. The fit is the one at its last λ.
     NOT_CONVERGED = 3
@@ -36,9 +36,9 @@ class FitWarning(UserWarning):
 _MESSAGES = {
     Status.ALIASED: "{name} has aliased columns: some are linear combinations of others. The "
     "fitted values are right, but their split between those columns is arbitrary.",
-    Status.INTERPOLATING: "The fit interpolates y: less than one residual degree of freedom is "
-    "left, so its scale means little. Lower k or give a larger lam.",
-    Status.NOT_CONVERGED: "The search for lam did not converge. Give lam, or use float64.",
+    Status.INTERPOLATING: "The fit interpolates y: hardly any residual degrees of freedom are "
+    "left, so its scale means little. Use a smaller model or give a larger lam.",
+    Status.NOT_CONVERGED: "The search for lam did not converge. Give lam, or lower k.",
     Status.SINGULAR: "The rows of {name} with positive weight do not determine the fit. Add "
     "distinct rows, lower k or give a larger lam.",
     Status.BAD_INPUT: "{name}, y, weights or lam holds values too large for this precision. "

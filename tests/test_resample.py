@@ -56,7 +56,7 @@ def test_duplicated_rows_do_not_undersmooth(sine):
 @pytest.mark.parametrize("name", ["cr", "ss"])
 def test_band_adds_the_bias_variance(sine, name):
     x, y = sine[0].round(2), sine[1]
-    reps = js.bootstrap(x, y, 300, basis=name)
+    reps = js.bootstrap(x, y, 300, basis=name, kind="wild")
     basis = js.bases.cubic_regression(x) if name == "cr" else js.bases.smoothing_spline(x)
     fit = direct(basis(x), y, basis.penalties, reps.original.lam)
     covariance = reps.original.scale * (fit.inverse - fit.inverse @ fit.gram @ fit.inverse)
@@ -66,6 +66,14 @@ def test_band_adds_the_bias_variance(sine, name):
     assert_allclose(band.se, se, rtol=1e-6)
     assert_allclose(band.upper, reps.original(new) + 1.6448536 * se, atol=1e-6)
     assert (reps.interval(new, level=0.9, simultaneous=True).upper > band.upper).all()
+
+
+def test_a_few_wild_replicates_do_not_swamp_the_band():
+    islands = js.datasets.galapagos()
+    reps = js.bootstrap(islands["logarea"], islands["Species"], basis="tp", k=10)
+    largest = [islands["logarea"].max()]
+    assert reps.predict(largest).std() > 500
+    assert 39.2 < reps.interval(largest).se[0] < 150  # mgcv's standard error is 39.2.
 
 
 def test_band_covers():
@@ -149,4 +157,4 @@ def test_additive_bootstrap():
     counts = np.asarray(draws.counts(key(0, 29), np.int32(200), 200))
     fit = js.smooth(x, y, k=8, weights=counts, lam=reps.lam[29])
     assert_allclose(reps.predict(x)[29], fit(x), atol=1e-7)
-    assert (reps.interval(x).se > reps.predict(x).std(0)).all()
+    assert reps.interval(x).se.mean() > reps.predict(x).std(0).mean()

@@ -43,7 +43,7 @@ def cut(x: Any, breaks: Any, *, right: bool = True, include_lowest: bool = False
     Intervals are closed on the `right`, or else on the left. `include_lowest` closes the open end.
     """
     x, xp = inputs.floating(inputs.vector("x", x)), namespace(x, breaks)
-    breaks = xp.ravel(xp.asarray(breaks))
+    breaks = namespace(breaks).asarray(breaks).ravel()
     if len(breaks) == 1:
         count = inputs.integer("breaks", breaks.item(), 2, inputs.MAX_K)
         overhang = OVERHANG * (x.max() - x.min()) * np.r_[-1, np.zeros(count - 1), 1]

@@ -41,9 +41,10 @@ class Axis:
             )
         high, low = split(x)
         if isinstance(high, jax.Array):
-            return (
-                (high - jnp.asarray(self.high, high.dtype)) - jnp.asarray(self.low, high.dtype)
-            ) / jnp.asarray(self.length, high.dtype)
+            origin, rest, length = (
+                jnp.asarray(a, high.dtype) for a in (self.high, self.low, self.length)
+            )
+            return ((high - origin) + (low - rest)) / length
         return ((high - self.high) + (low - self.low)) / self.length
 
     def invert(self, unit: AnyArray) -> AnyArray:
@@ -58,6 +59,8 @@ def kind_of(x: AnyArray) -> str:
 
 def split(x: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Two floats whose sum is `x`, to more digits than one holds. The first fits float32."""
+    if isinstance(x, jax.Array) and x.dtype.kind in "iu" and x.dtype.itemsize >= 4:
+        return inputs.floating(x - x % 2048), inputs.floating(x % 2048)
     if isinstance(x, jax.Array):
         x = inputs.floating(x)
         return x, jnp.zeros((), x.dtype)

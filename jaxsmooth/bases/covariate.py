@@ -49,7 +49,9 @@ def learn(
     label: str, x: AnyArray, dtype: Any, periodic: bool = False, period: Any = None
 ) -> Covariate:
     """Scale `x` and find its distinct values: in NumPy and float64, unless it is traced."""
-    x = inputs.floating(x).astype(dtype) if is_traced(x) else np.asarray(x)
+    x = x if is_traced(x) else np.asarray(x)
+    if is_traced(x) and x.dtype.kind not in "iu":
+        x = x.astype(dtype)
     if len(x) < 2:
         raise InputError(f"{label} needs at least 2 rows, not {len(x)}.")
     axis = Axis.spanning(x.min(), x.max()) if period is None else cycle(x, period)
@@ -63,8 +65,15 @@ def learn(
     distinct, count = _distinct(
         xp.concatenate([xp.asarray([0, 1], dtype), unit]) if periodic else unit
     )
-    if periodic and period is None and not is_traced(x):
-        _require_period(label, x, axis, distinct[:count])
+    if periodic and period is None:
+        labels = axis.kind != "numbers" or _labels_a_cycle(x, distinct, count)
+        if is_traced(labels):
+            axis = replace(axis, length=xp.where(labels, np.nan, axis.length))
+        elif labels:
+            raise InputError(
+                f"{label} runs in steps from {x.min()} to {x.max()}, and a cyclic smooth would "
+                "treat those two as the same point. State the period, such as period=12 for months."
+            )
     return Covariate(axis, unit, distinct, np.int32(len(x)), count, periodic)
 
 
@@ -96,15 +105,10 @@ def cycle(x: AnyArray, period: Any) -> Axis:
     return axis
 
 
-def _require_period(label: str, x: AnyArray, axis: Axis, distinct: AnyArray) -> None:
-    """Without a period the two ends of x coincide, which is wrong for months, hours and dates."""
-    gaps = np.diff(distinct)
-    steps = gaps / gaps.min()
-    on_grid = steps.mean() < 2 and np.allclose(steps, np.round(steps), rtol=0, atol=1e-3)
-    whole_numbers = axis.kind == "numbers" and np.all(x % 1 == 0)
-    repeats = len(distinct) <= max(MOST_LABELS, len(x) // 2)
-    if axis.kind != "numbers" or whole_numbers or (on_grid and repeats):
-        raise InputError(
-            f"{label} runs in steps from {x.min()} to {x.max()}, and a cyclic smooth would "
-            "treat those two as the same point. State the period, such as period=12 for months."
-        )
+def _labels_a_cycle(x: AnyArray, distinct: AnyArray, count: AnyArray) -> AnyArray:
+    """Whether x looks like months or hours, whose two ends must not coincide."""
+    xp = namespace(x)
+    gaps = xp.diff(distinct)
+    steps = gaps / xp.where(gaps > 0, gaps, 1).min()
+    on_grid = (steps.sum() < 2 * (count - 1)) & (xp.abs(steps - xp.round(steps)) < 1e-2).all()
+    return (x % 1 == 0).all() | (on_grid & (count <= max(MOST_LABELS, len(x) // 2)))

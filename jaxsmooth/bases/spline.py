@@ -50,7 +50,7 @@ class Spline:
         linear, degree = self.ends == "linear", self.taylor.shape[1] - 1
         result = (math.perm(degree, order) * self.taylor[:, degree])[piece]
         for d in reversed(range(order, degree)):
-            result *= xp.maximum(t, 0) if linear and d == 1 else t
+            result *= xp.where(t < 0, 0, t) if linear and d == 1 else t
             result += (math.perm(d, order) * self.taylor[:, d])[piece]
         if linear and order > 1:
             result = xp.where(t < 0, 0, result)

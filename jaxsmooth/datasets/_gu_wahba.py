@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, is_traced, namespace
+from jaxsmooth.resample import draws
 from jaxsmooth.status import InputError
 
 
@@ -38,7 +39,7 @@ def gu_wahba(
     x: AnyArray
     error: AnyArray
     if isinstance(seed, jax.Array):
-        first, second = jax.random.split(seed)
+        first, second = jax.random.split(draws.key_for(draws.read_seed(seed), 0))
         x, error = jax.random.uniform(first, (n, len(chosen))), jax.random.normal(second, (n,))
     else:
         generator = np.random.default_rng(inputs.integer("seed", seed, 0))

@@ -32,7 +32,7 @@ class Criterion:
     def minimise(self, system: System) -> tuple[search.Minimum, Terms]:
         """The best λ and the terms there, by factorising at every trial."""
         landscape = _Exact(functools.partial(self.objective, system), reach(self.n.dtype))
-        best = search.minimise(lambda value: value, landscape, system.span(), self.n)
+        best = search.minimise(lambda value: value, landscape, system, self.n)
         return best, system.terms(jnp.exp(best.log_lam))
 
     def _misfit(self, squares: jax.Array, noise: jax.Array) -> jax.Array:
@@ -59,7 +59,7 @@ class GCV(Criterion):
     def minimise(self, system: System) -> tuple[search.Minimum, Terms]:
         """GCV needs only the terms, which every system offers cheaply."""
         landscape, objective = system.landscape(), functools.partial(self._of, noise=system.noise)
-        best = search.minimise(objective, landscape, system.span(), self.n)
+        best = search.minimise(objective, landscape, system, self.n)
         lam = jnp.exp(best.log_lam)
         return best, landscape.near(lam)(lam)
 

@@ -13,6 +13,7 @@ from jaxsmooth.arrays import AnyArray, Precision, is_traced, namespace, pad, pre
 from jaxsmooth.fit.response import METHODS, Fit, Response, Rows
 from jaxsmooth.fit.score import Score
 from jaxsmooth.linalg import coordinates
+from jaxsmooth.linalg.coordinates import Frame
 from jaxsmooth.linalg.dense import Design
 from jaxsmooth.status import InputError
 
@@ -86,30 +87,38 @@ def _read(
         )
     n, p = X.shape
     inputs.integer("The number of columns of X", p, 1, inputs.MAX_COEFFICIENTS)
-    penalties = _read_penalties(penalties, p)
+    penalties = inputs.array("penalties", () if penalties is None else penalties)
+    frame, sound = _read_penalties(penalties, p)
+    count = len(frame.penalties)
     offset = np.zeros(n) if offset is None else inputs.vector("offset", offset, n)
-    rows = Rows.read(
-        n, y, weights, lam if len(penalties) or lam is not None else (), len(penalties)
-    )
+    rows = Rows.read(n, y, weights, lam if count or lam is not None else (), count)
     precision = Precision.of(X, penalties, offset, rows)
     rows = rows.padded(precision)
     X, offset = (pad(inputs.floating(a), len(rows.y)) for a in (X, offset))
-    return precision, n, (X, penalties, offset, rows)
+    return precision, n, (X, frame, sound, offset, rows)
 
 
-def _read_penalties(penalties: Any, p: int) -> AnyArray:
-    stack = inputs.floating(inputs.array("penalties", () if penalties is None else penalties))
-    if stack.size and (stack.ndim not in (2, 3) or stack.shape[-2:] != (p, p)):
+def _read_penalties(given: AnyArray, p: int) -> tuple[Frame, AnyArray]:
+    """The penalties in their own coordinates, and whether they are sound."""
+    if given.size and (given.ndim not in (2, 3) or given.shape[-2:] != (p, p)):
         raise InputError(
-            f"Each of penalties must have shape {(p, p)} to match X, not {stack.shape}."
+            f"Each of penalties must have shape {(p, p)} to match X, not {given.shape}."
         )
-    stack = stack.reshape(stack.size // p**2, p, p)
-    inputs.integer("The number of penalties", len(stack), 0, MAX_PENALTIES)
-    if not is_traced(stack):
-        for j, sound in enumerate(_semi_definite(np.asarray(stack))):
-            if not sound:
-                raise InputError(f"penalties[{j}] must be symmetric and positive semi-definite.")
-    return stack
+    count = inputs.integer("The number of penalties", given.size // p**2, 0, MAX_PENALTIES)
+    stack = inputs.floating(given if is_traced(given) else np.asarray(given)).reshape(count, p, p)
+    eps = float(jnp.finfo(given.dtype if given.dtype == np.float32 else stack.dtype).eps)
+    if is_traced(stack):
+        return _traced_frame(stack, eps)
+    for j in np.flatnonzero(~_semi_definite(stack)):
+        raise InputError(f"penalties[{j}] must be symmetric and positive semi-definite.")
+    return coordinates.frame(stack, eps), np.True_
+
+
+@jax.jit
+@precise
+def _traced_frame(stack: jax.Array, eps: float) -> tuple[Frame, jax.Array]:
+    sound = _semi_definite(jax.lax.stop_gradient(stack)).all()
+    return coordinates.frame(jnp.where(sound, stack, 0), eps), sound
 
 
 def _semi_definite(stack: AnyArray) -> AnyArray:
@@ -120,13 +129,10 @@ def _semi_definite(stack: AnyArray) -> AnyArray:
 
 
 def _prepare(
-    X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows
+    X: jax.Array, frame: Frame, sound: jax.Array, offset: jax.Array, rows: Rows
 ) -> tuple[Design, Response]:
-    sound = _semi_definite(jax.lax.stop_gradient(penalties)).all()
     finite = jnp.isfinite(X)
-    design = coordinates.from_matrices(
-        jnp.where(finite, X, 0), jnp.where(sound, penalties, 0), rows.layout
-    )
+    design = coordinates.from_matrices(jnp.where(finite, X, 0), frame, rows.layout)
     return design, Response.of(
         replace(rows, y=rows.y - offset), sound & finite.all(), centred=False
     )
@@ -135,9 +141,9 @@ def _prepare(
 @functools.partial(jax.jit, static_argnames="method")
 @precise
 def _fit(
-    X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows, method: str
+    X: jax.Array, frame: Frame, sound: jax.Array, offset: jax.Array, rows: Rows, method: str
 ) -> PenalizedFit:
-    design, response = _prepare(X, penalties, offset, rows)
+    design, response = _prepare(X, frame, sound, offset, rows)
     solved = response.solve(design, method)
     solution = response.spread * solved.solution
     fit = response.report(solved, design.to_coef @ solution, design.aliased.any())
@@ -148,6 +154,6 @@ def _fit(
 
 @jax.jit
 @precise
-def _score(X: jax.Array, penalties: jax.Array, offset: jax.Array, rows: Rows) -> Score:
-    design, response = _prepare(X, penalties, offset, rows)
+def _score(X: jax.Array, frame: Frame, sound: jax.Array, offset: jax.Array, rows: Rows) -> Score:
+    design, response = _prepare(X, frame, sound, offset, rows)
     return Score.of(design.system(response.y, response.weights), response)

@@ -62,14 +62,16 @@ def read(
     ]
     if d > 1:
         _review_additive(labels, plans)
-    rows = rows.padded(precision)
+    rows = rows.centred(precision).padded(precision)
     if precision.on_host:
         plans = [plan.padded(len(rows.y)) for plan in plans]
     return precision, Request(tuple(plans), rows, tuple(name for name, _ in columns))
 
 
 def read_new(x: Any, names: Names) -> list[AnyArray]:
-    """New values of the fitted predictors, one array each. A data frame is matched by name."""
+    """New values of the fitted predictors, one array each. Named ones are matched by name."""
+    if len(names) > 1 and hasattr(x, "keys") and set(names) <= set(x.keys()):
+        return [inputs.array(f"x_new[{name!r}]", x[name], times=True) for name in names]
     columns = [column for _, column in inputs.columns("x_new", x, names)]
     if len(columns) == 1 < len(names) and columns[0].shape == (len(names),):
         return [np.asarray(v) if isinstance(v, np.generic) else v for v in columns[0]]

@@ -1,5 +1,6 @@
 """The response and the weights on a standard scale, and results back on the user's."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -23,13 +24,14 @@ class Rows:
     """y, weights and λ as the user gave them.
 
     `layout` is what is known of the weights before tracing. Coordinates are chosen from it, so
-    that a batch of weights can share them.
+    that a batch of weights can share them. `origin` has been taken from y.
     """
 
     y: AnyArray
     weights: AnyArray
     layout: AnyArray
     lam: AnyArray
+    origin: AnyArray = 0.0
 
     @classmethod
     def read(cls, rows: int, y: Any, weights: Any, lam: Any, penalties: int) -> "Rows":
@@ -44,6 +46,13 @@ class Rows:
             layout,
             inputs.lam(lam, penalties),
         )
+
+    def centred(self, precision: Precision) -> "Rows":
+        """Centre a NumPy y that is about to lose digits."""
+        if precision.on_host or isinstance(self.y, jax.Array):
+            return self
+        origin = np.median(self.y[self.layout > 0])
+        return replace(self, y=self.y - origin, origin=origin)
 
     def padded(self, precision: Precision) -> "Rows":
         """On host data, add rows of zero weight up to a size that has probably been compiled."""
@@ -134,7 +143,15 @@ class Response:
             good_lam = jnp.isfinite(lam) & (lam >= 0)
             lam, valid = jnp.where(good_lam, lam / lam_unit, 1), valid & good_lam.all()
         return cls(
-            (y - centre) / spread, weights, lam, n, centre, spread, weight_unit, lam_unit, valid
+            (y - centre) / spread,
+            weights,
+            lam,
+            n,
+            centre + rows.origin,
+            spread,
+            weight_unit,
+            lam_unit,
+            valid,
         )
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
-from jaxsmooth.linalg.system import Landscape, Span
+from jaxsmooth.linalg.system import Landscape, System
 
 T = TypeVar("T")
 Objective = Callable[[jax.Array], jax.Array]
@@ -41,13 +41,14 @@ class _State(NamedTuple):
 
 
 def minimise(
-    criterion: Callable[[T], jax.Array], landscape: Landscape[T], span: Span, n: jax.Array
+    criterion: Callable[[T], jax.Array], landscape: Landscape[T], system: System, n: jax.Array
 ) -> Minimum:
     """Find the global minimum of `criterion`, whose rounding error grows with the `n` rows."""
-    lower = jnp.maximum(span.rough - BOUND_MARGIN, span.middle - landscape.reach)
+    span = system.span()
     upper = jnp.minimum(span.flat + BOUND_MARGIN, span.middle + landscape.reach)
+    lower = jnp.clip(system.lowest(), span.rough - BOUND_MARGIN, upper)
     first = jnp.maximum(span.rough - SCAN_MARGIN, lower)
-    spacing = (jnp.minimum(span.flat + SCAN_MARGIN, upper) - first) / (SCAN_POINTS - 3)
+    spacing = (jnp.clip(span.flat + SCAN_MARGIN, first, upper) - first) / (SCAN_POINTS - 3)
 
     def scan(turn: jax.Array, point: jax.Array) -> jax.Array:
         j = turn % len(point)

@@ -9,8 +9,8 @@ from jaxsmooth.fit.criteria import Criterion
 from jaxsmooth.linalg.system import System, Terms
 from jaxsmooth.status import Status
 
-# A fit with fewer residual degrees of freedom than this interpolates.
-FEWEST_LEFT = 1 - 1e-3
+# A fit interpolates if it leaves fewer residual degrees of freedom than this, or this share of n.
+FEWEST_LEFT, LEAST_SHARE = 1 - 1e-3, 0.02
 
 
 @pytree
@@ -26,18 +26,28 @@ class Solution:
 
 def solve(system: System, criterion: Criterion, lam: jax.Array | None) -> Solution:
     """Fit at `lam`, or at the λ that minimises the criterion if `lam` is None."""
+    determined = system.identified if lam is None else system.identified & system.resolves(lam)
+    system = jax.tree.map(lambda leaf: _gate(leaf, determined), system)
     if lam is None:
         lam, terms, (_, converged) = _select(system, criterion)
     else:
         terms, converged = system.terms(lam), jnp.array(True)
     solution, terms = system.solve(lam), Terms(jnp.maximum(terms.rss, 0), terms.edf)
-    singular = ~(system.identified & jnp.isfinite(solution).all())
-    interpolating = criterion.n - terms.edf < FEWEST_LEFT
-    status = jnp.where(interpolating, Status.INTERPOLATING.value, Status.OK.value)
-    status = jnp.where(converged, status, Status.NOT_CONVERGED.value)
-    status = jnp.where(singular, Status.SINGULAR.value, status).astype(jnp.int32)
+    interpolating = criterion.n - terms.edf < jnp.maximum(FEWEST_LEFT, LEAST_SHARE * criterion.n)
+    status = jnp.where(converged, Status.OK.value, Status.NOT_CONVERGED.value)
+    status = jnp.where(interpolating, Status.INTERPOLATING.value, status)
+    sound = determined & jnp.isfinite(solution).all()
+    status = jnp.where(sound, status, Status.SINGULAR.value).astype(jnp.int32)
     return Solution(solution, lam, terms, criterion.score(system, lam, terms), status)
 
+
+@jax.custom_jvp
+def _gate(value: jax.Array, determined: jax.Array) -> jax.Array:
+    """The identity. It stops a singular fit's NaN gradient from reaching what a batch shares."""
+    return value
+
+
+_gate.defjvps(lambda tangent, _, value, determined: jnp.where(determined, tangent, 0), None)
 
 Selection = tuple[jax.Array, Terms, tuple[jax.Array, jax.Array]]
 

@@ -31,7 +31,7 @@ class Factor:
         """Any values as a factor, with sorted levels."""
         if isinstance(values, Factor):
             return values
-        distinct, codes = np.unique(_concrete(values), return_inverse=True)
+        distinct, codes = np.unique(np.atleast_1d(_concrete(values)), return_inverse=True)
         labels = [label_of(item) for item in distinct]
         levels = alphabetical(labels) if distinct.dtype.kind == "U" else list(dict.fromkeys(labels))
         return cls(codes, tuple(labels)).recoded(levels)

@@ -37,7 +37,7 @@ class Scope:
         """A variable's values: a `Factor`, or finite numbers or logicals with a row axis first."""
         with np.errstate(all="ignore"):
             value = self._value(node)
-        shape = (len(value),) if isinstance(value, Factor) else np.shape(value)
+        shape = np.shape(value.codes if isinstance(value, Factor) else value)
         if shape[:1] != (self.rows,) or len(shape) > 2 or not self.reads(node):
             raise node.place.error("This does not give one value for each row of the data.")
         if isinstance(value, Factor) or is_traced(value):

@@ -5,6 +5,7 @@ That keeps gradients clear of the repeated eigenvalues in every penalty's null s
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,9 @@ from jax.scipy.linalg import block_diag
 
 from jaxsmooth.arrays import AnyArray, namespace
 from jaxsmooth.linalg.dense import Design
+
+# In rounding errors of the largest: an eigenvalue of a penalty up to this size is zero.
+NOISE_FLOOR = 4
 
 
 def diagonalise(root: jax.Array, null_space: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -67,39 +71,56 @@ def from_blocks(blocks: Sequence[Design], weights: jax.Array) -> Design:
     )
 
 
-def from_matrices(X: jax.Array, penalties: jax.Array, weights: jax.Array) -> Design:
-    """A design for any columns and any positive semi-definite penalties."""
-    eps = float(jnp.finfo(X.dtype).eps)
-    R = jnp.linalg.qr(stop_gradient(jnp.sqrt(weights)[:, None] * X), mode="r")
-    known = stop_gradient(penalties)
+class Frame(NamedTuple):
+    """A change of coordinates that puts `free` unpenalised columns first, and the penalties in it."""
+
+    rotation: AnyArray
+    penalties: AnyArray
+    free: AnyArray
+
+
+def frame(penalties: AnyArray, eps: float) -> Frame:
+    """Separate the null space of positive semi-definite penalties known to a relative `eps`.
+
+    A spline's penalty spans more than float32 can resolve, so known ones are best given as NumPy.
+    """
+    xp, known, noise = namespace(penalties), _constant(penalties), NOISE_FLOOR * eps
     # Unequal shares keep the eigenvectors of separate penalties apart.
-    shares = 1 + jnp.arange(len(known), dtype=X.dtype) / jnp.pi
-    total = jnp.tensordot(shares / _positive(jnp.abs(known).max((1, 2))), known, 1)
-    touched = jnp.diag(total) > 0
-    scale = 1 / _positive(jnp.where(touched, jnp.sqrt(jnp.diag(total)), jnp.abs(R).max(0)))
+    shares = 1 + xp.arange(len(known), dtype=known.dtype) / xp.pi
+    total = xp.tensordot(shares / _positive(xp.abs(known).max((1, 2))), known, 1)
+    touched = xp.diag(total) > 0
+    scale = 1 / xp.sqrt(_positive(xp.diag(total)))
     # Negative marks put the columns that no penalty touches first, unmixed and in their own order.
-    marks = jnp.where(touched, 0, jnp.linspace(-2, -1, len(total), dtype=X.dtype))
-    values, vectors = jnp.linalg.eigh(total * jnp.outer(scale, scale) + jnp.diag(marks))
-    free = values <= eps**0.8 * jnp.maximum(values[-1], 0)
-    rotation = scale[:, None] * jnp.where(touched[:, None] == (values > -0.5)[None, :], vectors, 0)
+    marks = xp.where(touched, 0, xp.linspace(-2, -1, len(total), dtype=known.dtype))
+    values, vectors = xp.linalg.eigh(total * xp.outer(scale, scale) + xp.diag(marks))
+    free = values <= noise * xp.maximum(values[-1], 0)
+    rotation = scale[:, None] * xp.where(touched[:, None] == (values > -0.5)[None, :], vectors, 0)
 
     rotated = rotation.T[None] @ penalties @ rotation[None]
-    diagonal = jnp.diagonal(stop_gradient(rotated), axis1=1, axis2=2)
-    used = ~free[None, :] & (diagonal > eps**0.8 * diagonal.max(1, keepdims=True))
+    diagonal = xp.diagonal(_constant(rotated), axis1=1, axis2=2)
+    used = ~free[None, :] & (diagonal > noise * diagonal.max(1, keepdims=True))
     kept = used[:, :, None] & used[:, None, :]
     if len(penalties) == 1:
-        kept &= jnp.eye(len(total), dtype=bool)[None]
-    change, aliased = _orthogonalise(R @ rotation, free.sum(), eps ** (2 / 3))
-    # Tangents of a penalty may leave its range, so they must follow the change too.
-    tidy = _tidied(change.T[None] @ rotated @ change[None], jnp.where(kept, rotated, 0))
-    return Design(
-        X @ (rotation @ change),
-        tidy,
-        aliased,
-        rotation @ change,
-        0,
-        len(total) if len(penalties) == 1 else 0,
+        kept &= xp.eye(len(total), dtype=bool)[None]
+    return Frame(rotation, _tidied(rotated, xp.where(kept, rotated, 0)), free.sum(dtype=xp.int32))
+
+
+def from_matrices(X: jax.Array, frame: Frame, weights: jax.Array) -> Design:
+    """A design for any columns."""
+    rotation, penalties, free = frame
+    R = jnp.linalg.qr(stop_gradient(jnp.sqrt(weights)[:, None] * X), mode="r") @ rotation
+    scale = 1 / _positive(jnp.abs(R).max(0))
+    change, aliased = _orthogonalise(
+        R * scale[None], free, float(jnp.finfo(X.dtype).eps) ** (2 / 3)
     )
+    change = scale[:, None] * change
+    # Tangents of a penalty may leave its range, so they must follow the change too.
+    tidy = _tidied(
+        change.T[None] @ penalties @ change[None],
+        penalties * scale[None, :, None] * scale[None, None, :],
+    )
+    width = X.shape[1] if len(penalties) == 1 else 0
+    return Design(X @ (rotation @ change), tidy, aliased, rotation @ change, 0, width)
 
 
 def _orthogonalise(
@@ -131,10 +152,14 @@ def _orthogonalise(
     return change, (jnp.diag(change) == 0).astype(change.dtype)
 
 
-def _tidied(computed: jax.Array, tidy: jax.Array) -> jax.Array:
+def _tidied(computed: AnyArray, tidy: AnyArray) -> AnyArray:
     """The value of `tidy`, with its exact zeros, and the derivatives of `computed`."""
-    return stop_gradient(tidy) + (computed - stop_gradient(computed))
+    return _constant(tidy) + (computed - _constant(computed))
 
 
-def _positive(scale: jax.Array) -> jax.Array:
-    return jnp.where(scale > 0, scale, 1)
+def _constant(values: AnyArray) -> AnyArray:
+    return stop_gradient(values) if isinstance(values, jax.Array) else values
+
+
+def _positive(scale: AnyArray) -> AnyArray:
+    return namespace(scale).where(scale > 0, scale, 1)

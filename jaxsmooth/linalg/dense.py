@@ -15,6 +15,7 @@ from jaxsmooth.linalg.system import Landscape, Span, Terms
 
 # In rounding errors: the smallest relative pivot that counts as information.
 PIVOT_TOLERANCE = 100
+EDF_TOLERANCE = 0.02
 
 
 @pytree
@@ -41,7 +42,7 @@ class Design:
         if pilot is not None:
             return self._around(pilot, y - self.fitted(pilot), weights)
         crude = self._around(jnp.zeros_like(self.aliased), y, weights)
-        pilot = stop_gradient(crude).solve_at_middle()
+        pilot = jnp.nan_to_num(stop_gradient(crude).solve_at_middle())
         residual = y - self.fitted(pilot)
         weighted = weights * residual
         return replace(crude, pilot=pilot, score=weighted @ self.columns, rss=weighted @ residual)
@@ -92,6 +93,15 @@ class Dense:
         pivots = jnp.diag(self._factor(jnp.exp(self.span().middle))) ** 2
         tolerance = PIVOT_TOLERANCE * jnp.finfo(pivots.dtype).eps
         return jnp.all((self.diagonals.sum(0) > 0) | (pivots > tolerance * jnp.diag(self.gram)))
+
+    def lowest(self) -> jax.Array:
+        """Where rows leave a direction to the penalty alone, the error grows as 1/λ."""
+        middle = self.span().middle
+        return middle + jnp.log(self._edf_error(jnp.exp(middle)) / EDF_TOLERANCE)
+
+    def resolves(self, lam: jax.Array) -> jax.Array:
+        """Whether the error in edf is small, with slack for any λ that the search returns."""
+        return self._edf_error(lam) < 2 * EDF_TOLERANCE
 
     def span(self) -> Span:
         """Column i is half shrunk near λ = Gᵢᵢ / Sᵢᵢ."""
@@ -161,6 +171,11 @@ class Dense:
     def edf(self, inverse: jax.Array) -> jax.Array:
         """The trace of A⁻¹G."""
         return jnp.vdot(inverse, self.gram) - (len(inverse) - self.rank)
+
+    def _edf_error(self, lam: jax.Array) -> jax.Array:
+        """About how far one rounding error in G moves the trace of A⁻¹G. A tiny column is noise."""
+        eps, sizes = jnp.finfo(lam.dtype).eps, jnp.diag(self.gram)
+        return eps * ((sizes + eps * sizes.max()) @ jnp.diag(self.inverse(lam)))
 
     def _factor(self, lam: jax.Array) -> jax.Array:
         A = sum((lam[j] * S for j, S in enumerate(self.penalties)), self.gram)

@@ -83,6 +83,14 @@ class StateSpace:
         """A straight line needs two knots with weight."""
         return jnp.sum(self.weights > 0) > 1
 
+    def lowest(self) -> jax.Array:
+        """Just above where λ is held."""
+        return jnp.log(2 * _held(jnp.zeros(1, self.y.dtype)))
+
+    def resolves(self, lam: jax.Array) -> jax.Array:
+        """Always: λ = 0 gives the natural interpolating spline."""
+        return jnp.array(True)
+
     def span(self) -> Span:
         """From interpolation at the typical gap between knots, to a line through all of them."""
         knots, weights = jax.lax.stop_gradient((self.knots, self.weights))
@@ -106,11 +114,11 @@ class StateSpace:
 
     def terms(self, lam: jax.Array) -> Terms:
         """Exact terms."""
-        return terms_by_autodiff(self._factorise, lam[0], jnp.array(2, lam.dtype))
+        return terms_by_autodiff(self._factorise, _held(lam[0]), jnp.array(2, lam.dtype))
 
     def solve(self, lam: jax.Array) -> jax.Array:
         """The Taylor coefficients at each knot, of shape (knots, 4), by a backward pass."""
-        intensity = _intensity(lam[0])
+        intensity = _intensity(_held(lam[0]))
         filtered = _filter(self.knots, self.y, self.weights, intensity)
 
         def retreat(after: jax.Array, row: tuple[Belief, jax.Array]) -> tuple[jax.Array, jax.Array]:
@@ -146,17 +154,17 @@ class StateSpace:
 
         zero = jnp.zeros_like(lam)
         rows = jnp.stack([_gaps(self.knots), self.y, self.weights], axis=1)
-        (_, objective, logdet), _ = tight_scan(step, (_vague(lam.dtype), zero, zero), rows)
+        (_, objective, logdet), _ = tight_scan(step, (_vague(intensity), zero, zero), rows)
         return self.within + objective, logdet
 
 
 def variance(knots: jax.Array, weights: jax.Array, lam: jax.Array) -> jax.Array:
     """The fit's Bayesian variance at each knot, at unit scale, from a filter each way."""
-    intensity, y = _intensity(lam), jnp.zeros_like(knots)
+    intensity, y = _intensity(_held(lam)), jnp.zeros_like(knots)
     left = _filter(knots, y, weights, intensity)
     right = _filter(-knots[::-1], y, weights[::-1], intensity)
     # Shift by one knot, so that each knot's own rows are counted once.
-    right = jax.tree.map(lambda first, a: jnp.append(first, a[:-1]), _vague(knots.dtype), right)
+    right = jax.tree.map(lambda first, a: jnp.append(first, a[:-1]), _vague(intensity), right)
     right = jax.tree.map(jnp.flip, _advance(right, _gaps(-knots[::-1]), intensity))
     total = left.value_variance + right.value_variance
     mine, theirs = right.value_variance / total, left.value_variance / total
@@ -176,7 +184,7 @@ def _filter(knots: jax.Array, y: jax.Array, weights: jax.Array, intensity: jax.A
         belief = _observe(_advance(belief, row[0], intensity), row[1], row[2])[0]
         return belief, belief
 
-    return tight_scan(step, _vague(knots.dtype), jnp.stack([_gaps(knots), y, weights], axis=1))[1]
+    return tight_scan(step, _vague(intensity), jnp.stack([_gaps(knots), y, weights], axis=1))[1]
 
 
 def _advance(belief: Belief, h: jax.Array, intensity: jax.Array) -> Belief:
@@ -216,15 +224,20 @@ def _observe(
     return updated, weight * error * residual, log_pivot(pivot, inverse)
 
 
-def _vague(dtype: jnp.dtype) -> Belief:
+def _vague(intensity: jax.Array) -> Belief:
     """A prior too wide to affect the fit, with x on [0, 1] and y and the weights near 1."""
-    zero, wide = jnp.zeros((), dtype), jnp.array(float(jnp.finfo(dtype).eps) ** -1.5, dtype)
+    eps, zero = float(jnp.finfo(intensity.dtype).eps), jnp.zeros((), intensity.dtype)
+    wide = eps**-1.5 + jax.lax.stop_gradient(intensity) / eps
     return Belief(zero, zero, wide, zero, wide)
 
 
+def _held(lam: jax.Array) -> jax.Array:
+    """λ, held just short of where 0 would overflow."""
+    return jnp.maximum(lam, float(jnp.finfo(lam.dtype).eps) ** 3)
+
+
 def _intensity(lam: jax.Array) -> jax.Array:
-    """1/λ, held just short of where λ = 0 would overflow."""
-    return _once(reciprocal(jnp.maximum(lam, float(jnp.finfo(lam.dtype).eps) ** 3)))
+    return _once(reciprocal(lam))
 
 
 def _gaps(knots: jax.Array) -> jax.Array:

@@ -30,7 +30,7 @@ class Landscape(Protocol[T_co]):
 
     @property
     def reach(self) -> float:
-        """How far log λ may move from the middle of the span before rounding takes over."""
+        """How far log λ may rise from the middle of the span before rounding takes over."""
 
     def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T_co]:
         """Exact terms as a function of λⱼ, with the others held at `lam`."""
@@ -49,6 +49,12 @@ class System(Protocol):
     @property
     def identified(self) -> jax.Array:
         """Whether the weighted rows determine the unpenalised part."""
+
+    def lowest(self) -> jax.Array:
+        """The log λ below which rounding would decide the fit."""
+
+    def resolves(self, lam: jax.Array) -> jax.Array:
+        """Whether the fit at this λ stands clear of rounding."""
 
     def span(self) -> Span:
         """Where λ matters."""

@@ -50,8 +50,8 @@ def drop_dependent(R: AnyArray, tolerance: AnyArray) -> tuple[AnyArray, AnyArray
 
 
 def inverse(R: AnyArray) -> AnyArray:
-    """The inverse of an upper triangular matrix."""
-    return lapack.dtrtri(R)[0] if len(R) else R
+    """The inverse of an upper triangular matrix, by columns, so that R times it is accurate."""
+    return lapack.dtrtrs(R, np.eye(len(R)))[0] if len(R) else R
 
 
 def _absorb(R: AnyArray, rows: AnyArray) -> AnyArray:

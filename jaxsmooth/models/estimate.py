@@ -136,11 +136,14 @@ def estimate(
         if n <= free:
             raise InputError(f"{n} rows are too few for {free} unpenalised columns and a smooth.")
         to_coef = layout.to_coef[:, layout.free :] - root @ R[:free, free:-1]
+        # A smooth's columns are of size 1. One of which only rounding is left must not be fitted.
+        total = n if weights is None else weights.sum()
+        real = np.append(np.linalg.norm(rest[:, :-1], axis=0) > ROUNDING * np.sqrt(total), True)
         rows, room = rest, None
         if method == "LOOCV":
             rows, room = _each_row(X, y - X @ coef, weights, root, to_coef)
         unit = np.linalg.norm(rest[:, -1]) / np.sqrt(n)
-        rows = np.column_stack([rows[:, :-1], rows[:, -1] / unit])
+        rows = real * np.column_stack([rows[:, :-1], rows[:, -1] / unit])
         solved, half = Precision(rows.dtype, on_host=True).run(
             reduced.solve,
             *(rows, layout.diagonals, np.float64(n - free), lam, room),

@@ -234,8 +234,13 @@ class Fitted:
 
     @property
     def adj_r2(self) -> float:
-        """Adjusted R²."""
-        return 1 - self.scale / self.null_rss * (self.n - self.sample.recipe.formula.intercept)
+        """Adjusted R². For a GAM it is mgcv's, which compares variances about the mean."""
+        if self.call.kind == "lm":
+            return 1 - self.scale / self.null_rss * (self.n - self.sample.recipe.formula.intercept)
+        y, w = self.sample.y, self.weights
+        rows = np.sqrt(w) * [self.residuals, y - np.average(y, weights=w)]
+        left, total = (self.n * rows[:, w > 0].var(1)).clip(self.estimate.floor)
+        return float(1 - left / total * (self.n - 1) * self.scale / self.rss)
 
     @property
     def loglik(self) -> float:

@@ -4,52 +4,71 @@ import numpy as np
 from scipy import special
 
 from jaxsmooth.arrays import AnyArray
+from jaxsmooth.formula.recipe import Term
 from jaxsmooth.linalg import triangular
 from jaxsmooth.models.estimate import EPS, Estimate
 
-ANGLES, RADII = 256, 32
+PATH_STEP, PATH_POINTS = 0.1, 400
 # The precision of the prior on log λ that keeps the second correction to the covariance bounded.
 PRIOR_PRECISION = 0.1
 PERMUTED_ROWS = 10_000_000
 
 
 def test(
-    fit: Estimate, columns: slice, rank: float, scale: float, df_resid: float
+    fit: Estimate, term: Term, rank: float, scale: float, df_resid: float
 ) -> tuple[float, float, float]:
-    """Whether a smooth is zero (Wood, 2013, Biometrika 100, 221): the rank used, F and p.
-
-    The Wald statistic keeps the `rank` leading principal components of the fitted values. A
-    fraction ν of the last one enters with a cross term that gives it the variance of a χ².
-    """
-    R = triangular.factor(fit.factor[:, columns])
-    axes, lengths, _ = np.linalg.svd(R @ fit.root[columns], full_matrices=False)
-    usable = np.count_nonzero(lengths > lengths[0] * EPS**0.45)
+    """Whether a smooth is zero: the rank used, F and p. `rank` is its reference df."""
+    root, R = fit.root[term.columns], triangular.factor(fit.factor[:, term.columns])
+    # The principal components of the smooth's fitted values, and its standard score on each.
+    axes, lengths, directions = np.linalg.svd(R @ root, full_matrices=False)
+    usable = int(np.count_nonzero(lengths > lengths[0] * EPS**0.45))
     if not usable or np.isnan(scale):
         return rank, np.nan, np.nan
-    rank = min(rank, usable)
-    whole, nu = divmod(max(rank, 1), 1)
-    k, axes = int(whole), axes[:, :usable] * np.where(axes[:1, :usable] < 0, -1, 1)
-    z = axes.T @ (R @ fit.coef[columns]) / (lengths[:usable] * scale**0.5)
+    axes = axes[:, :usable] * np.where(axes[:1, :usable] < 0, -1, 1)
+    z = axes.T @ (R @ fit.coef[term.columns]) / (lengths[:usable] * scale**0.5)
+    if term.smooth and len(term.smooth.penalty) == len(root):
+        # With no unpenalised part, it is tested as a random effect (Wood, 2013, Biometrika 100,
+        # 1005): all components count, each with the frequentist share of its variance.
+        spread = fit.factor[:, :-1] @ fit.root @ directions[:usable].T
+        shares = np.linalg.svd(spread, compute_uv=False) ** 2
+        return usable, z @ z / usable, tail(shares, z @ z, max(round(df_resid), 1))
+    return _truncated(z, min(rank, usable), df_resid)
+
+
+def _truncated(z: AnyArray, rank: float, df_resid: float) -> tuple[float, float, float]:
+    """Wood's (2013, Biometrika 100, 221) Wald test on the leading `rank` components.
+
+    A fraction ν of the last one enters with a cross term that gives it the variance of a χ².
+    """
+    k, nu = int(max(rank, 1)), max(rank, 1) % 1
     if nu == 0:
-        f = z[:k] @ z[:k] / k
-        return rank, f, special.fdtrc(k, df_resid, f)
+        return rank, z[:k] @ z[:k] / k, special.fdtrc(k, df_resid, z[:k] @ z[:k] / k)
     base, cross = z[:k] @ z[:k] + nu * z[k] ** 2, np.sqrt(2 * nu * (1 - nu)) * z[k - 1] * z[k]
+    weights = np.append(np.ones(k - 1), (1 + nu + np.sqrt(1 - nu**2) * np.array([1, -1])) / 2)
     # The sign of the cross term is arbitrary, so p is the mean over both.
-    p = np.mean([_tail(base + sign * cross, k, nu, max(round(df_resid), 1)) for sign in (1, -1)])
+    p = np.mean([tail(weights, base + sign * cross, max(round(df_resid), 1)) for sign in (1, -1)])
     return rank, (base + cross) / rank, float(p)
 
 
-def _tail(statistic: float, k: int, nu: float, df: int) -> float:
-    """P(χ²ₖ₋₁ + aχ²₁ + bχ²₁ > statistic · χ²/df), where a, b = (1 + ν ± √(1 − ν²)) / 2.
+def tail(weights: AnyArray, statistic: float, df: int) -> float:
+    """P(Σ wᵢχ²₁ > statistic · χ²/df), to a small relative error however far out it is.
 
-    Given the direction of the k + 1 normal variables, that is the tail of an F distribution.
+    It is the integral of M(s)/s up the complex plane, where M generates the moments of the
+    difference. The path crosses the real axis at the saddle, and bends so that it decays quickly.
     """
-    cosine = np.cos(np.pi * (np.arange(ANGLES) + 0.5) / ANGLES)
-    plane = (1 + nu + np.sqrt(1 - nu**2) * cosine) / 2
-    # The share of the squared length that lies in the last plane is Beta(1, (k − 1)/2).
-    nodes, mass = special.roots_jacobi(RADII, (k - 3) / 2, 0) if k > 1 else np.ones((2, 1))
-    weight = 1 + np.outer((1 + nodes) / 2, plane - 1)
-    return mass @ special.fdtrc(k + 1, df, statistic / weight / (k + 1)).mean(1) / mass.sum()
+    w = np.append(weights, -statistic / df) / weights.max()
+    counts = np.append(np.ones_like(weights), df)
+
+    def log_integrand(s: AnyArray) -> AnyArray:
+        return -np.log1p(-2 * np.outer(s, w)) @ counts / 2 - np.log(s)
+
+    candidates = special.expit(np.linspace(-10, 10, 201)) / 2
+    saddle = candidates[log_integrand(candidates).argmin()]
+    width = (2 * counts @ (w / (1 - 2 * saddle * w)) ** 2 + saddle**-2) ** -0.5
+    u, bend = PATH_STEP * (np.arange(PATH_POINTS) + 0.5), (3 + len(weights)) ** -0.5
+    path = saddle + width * (bend * (np.cosh(u) - 1) + 1j * np.sinh(u))
+    steps = PATH_STEP * width * (bend * np.sinh(u) + 1j * np.cosh(u))
+    return float(np.clip((np.exp(log_integrand(path)) @ steps).imag / np.pi, 0, 1))
 
 
 def extra_edf(fit: Estimate, n: int, scale: float) -> float:

@@ -49,9 +49,7 @@ def smooth_tests(m: Fitted) -> Table:
         m.term_edf,
         m.ref_df,
     )
-    tests = [
-        smoothing.test(m.estimate, t.columns, ref_df[t.label], m.scale, m.df_resid) for t in terms
-    ]
+    tests = [smoothing.test(m.estimate, t, ref_df[t.label], m.scale, m.df_resid) for t in terms]
     rank, f, p = np.reshape(tests, (-1, 3)).T
     labels = [term.label for term in terms]
     return Table(term=labels, edf=[edf[label] for label in labels], ref_df=rank, f=f, p=p)

@@ -17,7 +17,7 @@ from jaxsmooth.status import InputError
 def read_seed(seed: Any) -> AnyArray:
     """The two words of a Threefry key, from an int or a JAX key."""
     if not isinstance(seed, jax.Array):
-        inputs.integer("seed", seed, 0, 2**64)
+        inputs.integer("seed", seed, 0, 2**64 - 1)
         return np.array(divmod(int(seed), 2**32), np.uint32)
     if jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
         words = jax.random.key_data(seed)
@@ -33,7 +33,7 @@ def read_seed(seed: Any) -> AnyArray:
     return seed
 
 
-def key_for(seed: jax.Array, replicate: jax.Array) -> jax.Array:
+def key_for(seed: jax.Array, replicate: int | jax.Array) -> jax.Array:
     """One replicate's key."""
     return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), replicate)
 

@@ -1,8 +1,8 @@
 """A batch of refits, and the bands that they give."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from scipy.special import ndtri
 
@@ -13,8 +13,10 @@ from jaxsmooth.fit.smooth import Smooth
 from jaxsmooth.resample.bias import CoefficientBias, KnotBias
 from jaxsmooth.status import InputError, has_failed
 
-# Bands pass over the replicates in blocks of about this many predictions.
+# Bands pass over the new rows in blocks of about this many predictions.
 BLOCK_ELEMENTS = 1 << 21
+# In robust standard deviations: how far from the centre a replicate's curve may count.
+WILDEST = 5
 
 
 @pytree
@@ -31,6 +33,8 @@ class Interval:
 @pytree
 class Replicates:
     """Refits of one model. `coef`, `lam`, `edf` and `status` have the replicate axis first.
+
+    A batch of them from `jax.vmap` puts its own axes before that.
 
     Attributes
     ----------
@@ -62,6 +66,8 @@ class Replicates:
 
     def predict(self, x_new: Any) -> AnyArray:
         """Each replicate's curve, of shape (replicates, rows)."""
+        if self.status.ndim > 1:
+            return jax.vmap(lambda one: one.predict(x_new))(self)
         return self._smoother.evaluate(self._read(x_new), self._coef)
 
     def interval(self, x_new: Any, level: float = 0.95, simultaneous: bool = False) -> Interval:
@@ -71,6 +77,8 @@ class Replicates:
         the normal quantile. If `simultaneous`, it is the quantile over replicates of their largest
         standardised deviation, so that the band covers all rows at once.
         """
+        if self.status.ndim > 1:
+            return jax.vmap(lambda one: one.interval(x_new, level, simultaneous))(self)
         level = inputs.level(level)
         columns = self._read(x_new)
         fit = self.original(x_new).reshape(-1)
@@ -78,21 +86,19 @@ class Replicates:
         usable = ~has_failed(self.status)
         if not is_traced(usable) and usable.sum() < 2:
             raise InputError(f"An interval needs at least 2 usable replicates, not {usable.sum()}.")
-        count = usable.sum().astype(fit.dtype)
-        sums = sum(xp.stack([d.sum(0), (d * d).sum(0)]) for d in self._deviations(columns, fit))
-        mean, square = xp.asarray(sums) / count
-        variance = (square - mean**2).clip(0) * count / (count - 1)
+        variances, largest = [], xp.zeros(len(self), fit.dtype)
+        size = max(BLOCK_ELEMENTS // len(self), 1)
+        for start in range(0, max(len(fit), 1), size):
+            block = [column[start : start + size] for column in columns]
+            squares = _deviations(self._smoother.evaluate(block, self._coef), usable) ** 2
+            variances.append(squares.sum(0) / (usable.sum() - 1).astype(fit.dtype))
+            scores = squares / xp.where(variances[-1] > 0, variances[-1], 1)[None]
+            largest = xp.maximum(largest, scores.max(1, initial=0))
         multiple = float(ndtri((1 + level) / 2))
-        if simultaneous and len(fit):
-            spread = xp.sqrt(xp.where(variance > 0, variance, np.inf))
-            largest = xp.concatenate(
-                [
-                    (abs(d - mean[None]) / spread[None]).max(1)
-                    for d in self._deviations(columns, fit)
-                ]
-            )
-            multiple = xp.nanquantile(xp.where(usable, largest, np.nan), level).clip(multiple)
-        se = xp.sqrt(variance + self._bias.variance(self._smoother, columns))
+        if simultaneous:
+            multiple = xp.nanquantile(xp.where(usable, largest, np.nan), level) ** 0.5
+            multiple = multiple.clip(float(ndtri((1 + level) / 2)))
+        se = xp.sqrt(xp.concatenate(variances) + self._bias.variance(self._smoother, columns))
         return Interval(fit, se, fit - multiple * se, fit + multiple * se, self.n_failed)
 
     def __len__(self) -> int:
@@ -114,12 +120,17 @@ class Replicates:
     def _read(self, x_new: Any) -> list[AnyArray]:
         return [column.reshape(-1) for column in problem.read_new(x_new, self._smoother.names)]
 
-    def _deviations(self, columns: Sequence[AnyArray], fit: AnyArray) -> Iterator[AnyArray]:
-        """Blocks of replicate curves less the original. A failed replicate's row is zero."""
-        size = max(BLOCK_ELEMENTS // max(len(fit), 1), 1)
-        for start in range(0, len(self), size):
-            block = slice(start, start + size)
-            curves = self._smoother.evaluate(columns, self._coef[block])
-            yield namespace(curves).where(
-                has_failed(self.status[block])[:, None], 0, curves - fit[None]
-            )
+
+def _deviations(curves: AnyArray, usable: AnyArray) -> AnyArray:
+    """Each replicate's distance from the mean, or 0 if it failed, after pulling in wild ones.
+
+    A resample that lacks an outlying x must extrapolate to it, and could swamp all the others.
+    """
+    xp, count = namespace(curves, usable), usable.sum()
+    ordered = xp.sort(xp.where(usable[:, None], curves, np.inf), axis=0)
+    # A sixth of a normal distribution lies about one standard deviation below its mean.
+    low, high = ordered[count // 6], ordered[count - 1 - count // 6]
+    reach = WILDEST * (high - low) / 2
+    curves = xp.where(usable[:, None], curves - ((low + high) / 2)[None], 0)
+    curves = curves.clip(-reach[None], reach[None])
+    return xp.where(usable[:, None], curves - curves.sum(0)[None] / count.astype(curves.dtype), 0)

@@ -97,8 +97,9 @@ additive <- function(formula, method = "GCV", weighted = FALSE, sp = NULL) {
        fit_se = numbers(p$se.fit), effects = unname(predict(m, new, type = "terms")[, ]), parametric = unname(s$pTerms.table))
 }
 additives <- list(
-  additive("y ~ s(x)"), additive("y ~ f + s(x, bs = 'cr')", weighted = TRUE), additive("y ~ s(x, bs = 'ps', k = 12)"),
-  additive("y ~ s(x, bs = 'cc')"), additive("y ~ f + v + s(x) + s(z, bs = 'cr')"), additive("y ~ s(x, k = 6, fx = TRUE)"),
+  additive("y ~ s(x)"), additive("y ~ f + s(x, bs = 'cr')", weighted = TRUE), additive("y ~ s(x, bs = 'ps', k = 8)"),
+  additive("y ~ s(x, bs = 'cc')"), additive("y ~ s(x) + s(w, bs = 'cc')", sp = c(0.1, 50)),
+  additive("y ~ f + v + s(x) + s(z, bs = 'cr')"), additive("y ~ s(x, k = 6, fx = TRUE)"),
   additive("y ~ s(x)", sp = 2), additive("y ~ s(x)", sp = 30), additive("y ~ s(v, bs = 'cr')", sp = 3000),
   additive("y ~ s(x)", "REML"), additive("y ~ f + s(x, bs = 'cr') + s(z, bs = 'cr')", "REML", TRUE))
 
