@@ -2,7 +2,6 @@
 
 import datetime
 import difflib
-import math
 import numbers
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -42,7 +41,7 @@ def integer(name: str, value: object, least: int, most: float = float("inf")) ->
     """Return `value` as an int, if it is a whole number within limits."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or float(value) % 1 != 0:
         raise InputError(f"{name} must be a whole number (static under jit), not {value!r}.")
-    whole = math.floor(value)
+    whole = int(value if isinstance(value, numbers.Integral) else float(value))
     if not least <= whole <= most:
         limit = f"at least {least}" if whole < least else f"at most {most:,}"
         raise InputError(f"{name} must be {limit}, not {whole}.")

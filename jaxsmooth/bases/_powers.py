@@ -1,4 +1,4 @@
-"""Splines written as truncated powers, in the units of x, so that coefficients are changes in slope."""
+"""Splines as truncated powers, in the units of x, so that coefficients are changes in slope."""
 
 from dataclasses import field
 from typing import Any

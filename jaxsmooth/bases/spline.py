@@ -1,5 +1,6 @@
 """Piecewise polynomials: the form in which every basis and every fitted curve is stored."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import field, replace
@@ -48,10 +49,10 @@ class Spline:
         t = (unit - self.breaks[piece]).reshape(unit.shape + (1,) * (self.taylor.ndim - 2))
         # A linear end continues only the first piece's linear part. The last is linear already.
         linear, degree = self.ends == "linear", self.taylor.shape[1] - 1
-        result = (math.perm(degree, order) * self.taylor[:, degree])[piece]
+        result = (math.perm(degree, order) * self.taylor[:, degree]).take(piece, 0, mode="clip")
         for d in reversed(range(order, degree)):
             result *= xp.where(t < 0, 0, t) if linear and d == 1 else t
-            result += (math.perm(d, order) * self.taylor[:, d])[piece]
+            result += (math.perm(d, order) * self.taylor[:, d]).take(piece, 0, mode="clip")
         if linear and order > 1:
             result = xp.where(t < 0, 0, result)
         return result / self.axis.length**order if order else result
@@ -68,8 +69,11 @@ class Spline:
     def mean(self, unit: AnyArray) -> AnyArray:
         """Each spline's mean over NumPy coordinates within the breaks, from moments per piece."""
         piece = locate(self.breaks, unit)
-        t, powers = unit - self.breaks[piece], range(self.taylor.shape[1])
-        moments = np.stack([np.bincount(piece, t**d, len(self.breaks)) for d in powers], axis=1)
+        t = unit - self.breaks[piece]
+        powers = [None, *itertools.accumulate([t] * (self.taylor.shape[1] - 1), np.multiply)]
+        moments = np.stack(
+            [np.bincount(piece, power, len(self.breaks)) for power in powers], axis=1
+        )
         return np.tensordot(moments, self.taylor, 2) / len(unit)
 
     def combine(self, coef: AnyArray) -> "Spline":

@@ -1,4 +1,4 @@
-"""What the regression bases share. Each is plain array code, in NumPy unless it is given JAX arrays."""
+"""What the regression bases share. Each runs in NumPy unless it is given JAX arrays."""
 
 from typing import Any
 

@@ -89,8 +89,8 @@ def _expand(text: str, columns: tuple[str, ...]) -> tuple[Formula, bool]:
         for mask in sorted(masks, key=int.bit_count)
         if mask != own
     ]
-    for term, variable in ((term, variable) for term in terms for variable in term):
-        if len(term) > 1 and (variable.calls("offset") or variable.calls("s")):
+    for variable in itertools.chain(*(term for term in terms if len(term) > 1)):
+        if variable.calls("offset") or variable.calls("s"):
             raise variable.place.error(f"{variable.value}() cannot be part of an interaction.")
     offsets = tuple(term[0] for term in terms if term[0].calls("offset"))
     kept = tuple(term for term in terms if term[0] not in offsets)

@@ -83,7 +83,8 @@ class Recipe:
 
 def columns_read(nodes: Iterable[Node], available: tuple[str, ...]) -> list[str]:
     """The columns that the expressions name. Any other name must be a constant."""
-    found, present = {}, set(available)
+    found: dict[str, None] = {}
+    present = set(available)
     for node in nodes:
         for name in node.names():
             if name.value in present:
@@ -97,7 +98,7 @@ def columns_read(nodes: Iterable[Node], available: tuple[str, ...]) -> list[str]
 def learn(
     formula: algebra.Formula, scope: Scope, contrasts: Any
 ) -> tuple[Recipe, AnyArray, AnyArray]:
-    """Learn knots, levels and scales from the scope's rows. Also returns their design and offset."""
+    """Learn knots, levels and scales from the scope's rows. Also returns the design and offset."""
     nodes = formula.predictors
     smooths = [node for node in nodes if node.calls("s")]
     inputs.integer("The number of smooths", len(smooths), 0, inputs.MAX_SMOOTHS)
@@ -110,7 +111,8 @@ def learn(
         raise InputError("s() must be a term of its own, not part of another expression.")
     codings = _codings(values, contrasts)
     widths = {n: math.prod(values[n].shape[1:]) for n in nodes if n not in codings}
-    names, terms = ["(Intercept)"] * formula.intercept, []
+    names = ["(Intercept)"] * formula.intercept
+    terms: list[Term] = []
     for variables, full in zip(formula.terms, _fullness(formula, codings), strict=True):
         smooth = scope.memory[variables[0].text] if variables[0] in smooths else None
         label = f"s({variables[0].args[0].text})" if smooth else algebra.label(variables)
@@ -171,7 +173,8 @@ def _codings(values: Mapping[Node, Any], contrasts: Any) -> dict[Node, Coding]:
     if own:
         name, known = next(iter(own)), [node.text for node in codings]
         raise InputError(
-            f"contrasts names {name!r}, which is no factor of the formula.{inputs.nearest(name, known)}"
+            f"contrasts names {name!r}, which is no factor of the formula."
+            + inputs.nearest(name, known)
         )
     return codings
 

@@ -1,4 +1,4 @@
-"""Evaluate expressions on columns. What a function learns from the first rows, it replays on later ones."""
+"""Evaluate expressions on columns. What a function learns in training, it replays on new rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ KEYWORDS = {"from": "start", "length": "length_out"}
 
 @dataclass(frozen=True)
 class Scope:
-    """The columns, the user's own functions, and what each learning call has learned, by its text."""
+    """The columns, the user's own functions, and what each call has learned, by its text."""
 
     columns: Mapping[str, Any]
     rows: int

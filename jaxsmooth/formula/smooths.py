@@ -15,7 +15,7 @@ from jaxsmooth.status import InputError
 
 @dataclass(frozen=True)
 class SmoothColumns:
-    """A centred basis. In the coordinates of `rotation`, its last columns have the `penalty` each."""
+    """A centred basis. After `rotation`, `penalty` is the diagonal one of its last columns."""
 
     functions: Spline
     rotation: AnyArray

@@ -1,4 +1,4 @@
-"""R's expression grammar, by precedence climbing. Each node knows its place and R's spelling of it."""
+"""R's expression grammar, by precedence climbing. A node knows its place and its spelling in R."""
 
 import re
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ class Place(NamedTuple):
 class Node:
     """An expression, of kind number, string, name, call, group, prefix or infix.
 
-    `value` is the literal, the name or the operator. `keywords` has an entry per argument of a call.
+    `value` is the literal, the name or the operator. A call has `keywords`, one per argument.
     """
 
     kind: str

@@ -21,20 +21,25 @@ class Table:
     """A user's table, whose columns are named by text."""
 
     def __init__(self, data: Any, argument: str = "data") -> None:
-        frame = data if isinstance(data, Mapping) else nw.from_native(data, pass_through=True)
-        if not isinstance(frame, Mapping | nw.DataFrame):
+        if isinstance(data, Mapping):
+            keys = list(data)
+        elif nw.dependencies.is_pandas_dataframe(data):  # Wrapping it takes as long as a small fit.
+            keys = data.columns.tolist()
+        elif isinstance(frame := nw.from_native(data, pass_through=True), nw.DataFrame):
+            keys = frame.columns
+        else:
             raise InputError(
                 f"{argument} must be a dict of columns or a pandas, Polars or Arrow table held in "
                 f"memory, not {type(data).__name__}."
             )
-        self._data = data
-        self._keys = {str(key): key for key in (data if frame is data else frame.columns)}
-        self.names = tuple(self._keys)
+        self._data, self._keys, self.names = data, keys, tuple(map(str, keys))
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._keys:
+        if name not in self.names:
             raise InputError(f"There is no column {name!r}.{inputs.nearest(name, self.names)}")
-        return self._data[self._keys[name]]
+        if self.names.count(name) > 1:
+            raise InputError(f"More than one column is named {name!r}.")
+        return self._data[self._keys[self.names.index(name)]]
 
     def __len__(self) -> int:
         return max((len(self[name]) for name in self.names if np.ndim(self[name])), default=1)
@@ -50,8 +55,12 @@ class Column:
     @classmethod
     def read(cls, name: str, raw: Any) -> "Column":
         """Convert one column. The result shares no memory with it."""
+        inner = raw.values if nw.dependencies.is_pandas_series(raw) else raw
+        if hasattr(inner, "categories"):
+            labels = tuple(map(label_of, inner.categories.tolist()))
+            return cls(Factor(inner.codes.astype(int).clip(0), labels), inner.codes < 0)
         try:
-            values = np.array(raw, copy=True, ndmin=1)
+            values = np.array(inner, ndmin=1)
         except ValueError as error:
             raise InputError(f"{name} is not rectangular: its rows differ in length.") from error
         if values.ndim == 2 and values.shape[1] == 1:
@@ -70,8 +79,8 @@ class Column:
             if values.dtype.kind not in "biufMm":
                 raise InputError(f"{name} must hold real numbers, not {values.dtype}.")
             absent |= ~_by_row(np.isfinite(values))
-        if np.ma.is_masked(raw):
-            absent |= ~_by_row(~raw.mask)
+        if isinstance(raw, np.ma.MaskedArray):
+            absent |= ~_by_row(~np.ma.getmaskarray(raw))
         return cls(values, absent)
 
     @property
@@ -148,8 +157,6 @@ def _declared_levels(raw: Any) -> Iterable[Any] | None:
         or getattr(getattr(raw, "dtype", None), "kind", "O") != "O"
     ):
         return None
-    if hasattr(raw, "categories"):
-        return raw.categories
     if hasattr(raw, "dictionary"):
         return raw.dictionary.to_pylist()
     series = nw.from_native(raw, allow_series=True, pass_through=True)

@@ -72,7 +72,7 @@ def from_blocks(blocks: Sequence[Design], weights: jax.Array) -> Design:
 
 
 class Frame(NamedTuple):
-    """A change of coordinates that puts `free` unpenalised columns first, and the penalties in it."""
+    """Coordinates that put `free` unpenalised columns first, and the penalties in them."""
 
     rotation: AnyArray
     penalties: AnyArray

@@ -22,7 +22,8 @@ def warn_of_collinearity(recipe: Recipe, fit: Estimate) -> None:
     if names := aliased(recipe, fit):
         more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
         warn(
-            f"Aliased with earlier columns, and left out of the fit: {', '.join(names[:NAMED])}{more}."
+            f"Aliased with earlier columns, and left out of the fit: "
+            f"{', '.join(names[:NAMED])}{more}."
         )
     first, owner = int(recipe.formula.intercept), fit.layout.owner
     if len(recipe.terms) < 2:

@@ -30,7 +30,7 @@ class Model(Fitted):
         return self.call.formula
 
     def __repr__(self) -> str:
-        return f"<{self.call.kind}: {self.formula}, n={self.n}, edf={self.edf:.4g}, AIC={self.aic:.6g}>"
+        return f"<{self.call.kind}: {self.formula}, n={self.n}, edf={self.edf:.4g}>"
 
     def summary(self) -> Summary:
         """Coefficients, tests of smooths and overall figures, to print or to read as data."""
@@ -48,11 +48,11 @@ class Model(Fitted):
         return tables.influence(self)
 
     def vif(self) -> Table:
-        """Generalised variance inflation by term. `se_factor` is vif^(1/2df), on the scale of se."""
+        """Generalised variance inflation by term. `se_factor` is vif^(1 / (2·df))."""
         return tables.vif(self)
 
     def check(self, seed: int = 0) -> Table:
-        """Whether each smooth's k is large enough: suspect it if edf is near `columns` and p low."""
+        """Test each smooth's k. Raise it if p is low and edf is near `columns`."""
         return tables.check(self, inputs.integer("seed", seed, 0))
 
     def design_matrix(self, new: Any = None) -> AnyArray:
@@ -80,7 +80,7 @@ class Model(Fitted):
     ) -> Interval:
         """A "confidence" band for the mean, or a "prediction" band for new rows with `weights`.
 
-        It is the fit ± a t quantile times `se`, widened if `simultaneous` to cover all rows at once.
+        It is the fit ± a t quantile times `se`, widened if `simultaneous` to cover all rows.
         """
         X, offset = prediction.design(self, new)
         future = inputs.choice("kind", kind, ["confidence", "prediction"]) == "prediction"
@@ -121,7 +121,7 @@ class Model(Fitted):
         return Original.of(self).loglik(counts)
 
     def update(self, formula: str | None = None, **changes: Any) -> Self:
-        """Fit again with other arguments. A dot in `formula` stands for that side of the old one."""
+        """Fit again with other arguments. A dot in `formula` is that side of the old one."""
         options = ["data", "weights", "missing", "contrasts", "functions"]
         for name in changes:
             allowed = options + ["method", "family", "lam"] * (self.call.kind == "gam")

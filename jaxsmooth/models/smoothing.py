@@ -87,7 +87,7 @@ def extra_edf(fit: Estimate, n: int, scale: float) -> float:
     left = n - (layout.free - len(fit.dropped))
     phi = (fit.rss + roughness.sum()) / left
     inner = np.diag(roughness / phi + np.trace(S, axis1=1, axis2=2)) - 2 * pull @ pull.T / phi
-    inner -= np.tensordot(S, S, [(1, 2), (1, 2)])
+    inner -= np.tensordot(S, S, ((1, 2), (1, 2)))
     edge = -roughness[:, None] / phi
     bends, axes = np.linalg.eigh(np.block([[inner, edge], [edge.T, np.full((1, 1), left)]]) / 2)
     axes = axes[:-1]

@@ -103,7 +103,7 @@ def vif(m: Fitted) -> Table:
 
     def volume(columns: np.ndarray) -> float:
         """The log determinant of these coefficients' covariance."""
-        return 2 * np.log(np.abs(np.linalg.qr(root[columns].T, mode="r").diagonal())).sum()
+        return 2 * np.log(np.abs(np.linalg.qr(root[columns].T).R.diagonal())).sum()
 
     index = np.arange(len(root))
     own = [index[term.columns] for term in recipe.terms]

@@ -97,6 +97,7 @@ class Original:
     def _require(self) -> Transform:
         if self.transform is None:
             raise InputError(
-                f"This needs a response such as log(y) or sqrt(y + 1), by one of {', '.join(TRANSFORMS)}."
+                "This needs a response such as log(y) or sqrt(y + 1), "
+                f"by one of {', '.join(TRANSFORMS)}."
             )
         return self.transform

@@ -1,0 +1,35 @@
+"""The code in the manual and in examples/ runs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if BLOCK.search(page.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page_runs(page):
+    names = {}
+    exec("\n".join(BLOCK.findall(page.read_text("utf-8"))), names)
+    assert "js" in names
+
+
+def test_quickstart(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    runpy.run_path(ROOT / "examples" / "quickstart.py")
+    assert "edf=3.465" in capsys.readouterr().out
+    assert (tmp_path / "galapagos.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_galapagos_analysis(capsys):
+    runpy.run_path(ROOT / "examples" / "galapagos.py")
+    assert re.search(r"natural spline +5 +-157.48 +324.96", capsys.readouterr().out)
