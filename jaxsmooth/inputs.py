@@ -58,7 +58,7 @@ def array(name: str, values: Any, times: bool = False) -> AnyArray:
         if not is_traced(values):
             _require_finite(name, np.asarray(values))
         return values
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         masked = count(np.ma.count_masked(values), "masked value")
         raise InputError(f"{name} has {masked}. Drop or fill those rows.")
     try:
@@ -146,6 +146,13 @@ def lam(values: Any, size: int) -> AnyArray:
     if not is_traced(result) and (np.asarray(result) < 0).any():
         raise InputError("lam must not be negative. Leave it out to have it selected.")
     return namespace(result).broadcast_to(result, (size,))
+
+
+def flag(name: str, value: object) -> bool:
+    """True or false. Text is refused, since any text is true."""
+    if isinstance(value, numbers.Real | np.bool_) and value in (0, 1):
+        return bool(value)
+    raise InputError(f"{name} must be true or false, not {value!r:.60}.")
 
 
 def level(value: object) -> float:

@@ -1,7 +1,11 @@
+import os
+
 import jax
 import numpy as np
 import pytest
 
+# Compiling is most of the tests' time. This skips only the tuning of machine code.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 

@@ -107,7 +107,18 @@ def test_saturated_model_is_flagged():
     assert "nan" in str(m.summary())
 
 
-FRAMES = [dict, pd.DataFrame, pl.DataFrame, pa.table, lambda d: pd.DataFrame(d).convert_dtypes()]
+def encoded(data):
+    return pa.table(data | {"f": pa.array(data["f"], pa.string()).dictionary_encode()})
+
+
+FRAMES = [
+    *(dict, pd.DataFrame, pl.DataFrame, pa.table),
+    lambda d: pd.DataFrame(d).convert_dtypes(),
+    lambda d: pd.DataFrame(d).astype({"f": "category"}),
+    lambda d: pl.DataFrame(d).cast({"f": pl.Categorical}),
+    encoded,
+    lambda d: encoded(d).to_pandas(types_mapper=pd.ArrowDtype),
+]
 
 
 @pytest.mark.parametrize("frame", FRAMES)
@@ -117,7 +128,8 @@ def test_missing_values_are_named_or_dropped_first(data, frame):
     with pytest.raises(js.InputError, match="x has 2 missing or infinite values"):
         js.lm("f == 'low' ~ x", frame(holes | {"f": data["f"]}))
     m = js.lm("y ~ ns(x, 3) + f", frame(holes), missing="drop")
-    assert_allclose(m.coef, js.lm(m.formula, {name: c[4:] for name, c in data.items()}).coef)
+    clean = js.lm(m.formula, {name: column[4:] for name, column in data.items()})
+    assert_allclose([*m.coef[1:4], *m.fitted], [*clean.coef[1:4], *clean.fitted])
     assert m.rows[0] == 4
     assert "4 rows dropped" in str(m.summary())
 
@@ -179,6 +191,9 @@ def test_dates_count_days_in_any_resolution(data):
         (lambda x: x.astype(str), "numbers or dates as text"),
         (lambda x: ["n/a", *(f"{v:.2f}".replace(".", ",") for v in x[1:])], "as text"),
         (lambda x: [f"2020-01-{int(v * 28) + 1:02}" for v in x], "as text"),
+        (lambda x: [f"{int(v * 28) + 1} Jan 2020" for v in x], "as text"),
+        (lambda x: ["a", "b", "a ", "b"] * 50, "differ only in spacing"),
+        (lambda x: ["\u00e9", "e\u0301"] * 100, "differ only in spacing or encoding"),
         (lambda x: ["n/a", *x[1:]], "mixes text"),
         (lambda x: x[1:], "x has 199 rows, but y has 200"),
         (lambda x: x + 1j, "real numbers"),
@@ -188,6 +203,41 @@ def test_dates_count_days_in_any_resolution(data):
 def test_bad_column_is_named(data, x, message):
     with pytest.raises(js.InputError, match=message):
         js.lm("y ~ x", data | {"x": x(data["x"])})
+
+
+def test_bands_of_numbers_are_labels(data):
+    m = js.lm("y ~ age", data | {"age": ["18-25", "26-40", "41-60", "61+"] * 50})
+    assert m.coef_names[1:] == ["age26-40", "age41-60", "age61+"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("I(t - day)", "mixes dates"),
+        ("I(t == '2020-02-01')", "compared with text"),
+        ("periodic(t, 4, period = 365)", "365 seconds"),
+    ],
+)
+def test_confused_times_are_refused(data, right, message):
+    t = pd.Series(pd.date_range("2020-01-01", periods=200, tz="Europe/Oslo"))
+    with pytest.raises(js.FormulaError, match=message):
+        js.lm(f"y ~ {right}", data | {"t": t, "day": t.dt.date})
+
+
+def test_unix_times_in_interactions_and_sums(data):
+    data |= {"z": np.cos(np.arange(200)), "t": 1.7e9 + 60 * data["x"]}
+    for right in ["{} * z", "{} * C(f, sum)"]:
+        moved, clean = (js.lm("y ~ " + right.format(x), data) for x in "tx")
+        assert_allclose(moved.fitted, clean.fitted, atol=1e-6)
+    with pytest.warns(js.FitWarning, match="left out of the fit: z"):
+        js.lm("y ~ t + end + z", data | {"end": data["t"] + data["z"]})
+
+
+def test_polynomial_that_cannot_be_orthogonal_is_refused(data):
+    for x, degree in [(np.r_[data["x"][1:], 1000], 8), (np.arange(200) % 4, 4)]:
+        with pytest.raises(js.FormulaError, match="too high"):
+            js.lm(f"y ~ poly(x, {degree})", data | {"x": x})
 
 
 def test_negative_weights(data):

@@ -22,6 +22,8 @@ def test_design_equals_model_matrix(case):
     assert_allclose(m.coef, np.array(case["coef"], float), rtol=1e-8, atol=1e-10)
     if case["new"]:
         assert_allclose(m.design_matrix(R["new"]), case["new"], rtol=1e-10, atol=1e-11)
+    assert_allclose(m.update(data=R["data"]).fitted, m.fitted, atol=1e-9)
+    assert m.drop_rows([]).coef_names == m.coef_names
     for row in [0, 7]:
         one = {name: column[row : row + 1] for name, column in R["data"].items()}
         assert_allclose(m.design_matrix(one), X[row : row + 1], rtol=1e-12, atol=1e-13)
@@ -51,7 +53,8 @@ def test_basis_is_pure_and_differentiable(sine, name):
     def loss(x, knots):
         return ((y @ make(x, knots)(x)) ** 2).sum()
 
-    basis = jax.jit(make)(x, knots)
+    basis, on_host = jax.jit(make)(x, knots), make(x, knots)
+    assert_allclose(jax.jit(jax.vmap(on_host.__call__))(x), on_host(x), atol=1e-4)
     assert basis(x).dtype == np.float32
     assert_allclose(basis(x), make(x, knots)(x), atol=1e-4)
     with jax.enable_x64(True):

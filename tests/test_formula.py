@@ -139,3 +139,5 @@ def test_users_extend_the_functions():
     m = js.lm("y ~ hinge(a, at = 1)", DATA, functions={"hinge": lambda x, at: (x - at).clip(0)})
     assert_allclose(m.coef, js.lm("y ~ pmax(a - 1, 0)", DATA).coef)
     assert_allclose(m.derivative({"a": [0.7, 1.5]}).fit, [0, m.coef[1]])
+    m = js.lm("y ~ pick(f, a)", DATA, functions={"pick": lambda f, x: np.where(f == "u", x, 0)})
+    assert_allclose(m.coef, js.lm("y ~ ifelse(f == 'u', a, 0)", DATA).coef)

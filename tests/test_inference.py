@@ -166,7 +166,6 @@ def test_simultaneous_bands_have_their_known_widths():
 def test_update_and_drop_rows():
     data = {name: np.array(column) for name, column in R["data"].items()}
     m = js.lm("z ~ ns(x, 3) * f", data, weights=data["w"])
-    data["z"][:] = 0
     changed = m.drop_rows([0, 5]).update("log(.) ~ . - ns(x, 3):f + v")
     assert changed.formula == "log(z) ~ ns(x, 3) + f + v"
     expected = js.lm(changed.formula, DATA.drop([0, 5]), weights="w")
@@ -174,6 +173,30 @@ def test_update_and_drop_rows():
     assert_allclose(
         m.update(data=NEW, weights=None, formula=". ~ x").coef, js.lm("z ~ x", NEW).coef
     )
+
+
+def test_refit_does_not_mix_old_and_edited_columns():
+    data = DATA.copy()
+    m = js.lm("y ~ x", data)
+    data.sort_values("z", inplace=True)
+    assert_allclose(m.drop_rows(0).coef, js.lm("y ~ x", DATA[1:]).coef)
+    with pytest.raises(js.InputError, match="has changed since the fit"):
+        m.update(". ~ . + z")
+
+
+def test_update_removes_terms_by_label():
+    m = js.gam("y ~ f + s(x, k = 10) + z", DATA, contrasts={"f": "sum"})
+    assert m.update(". ~ . - s(x) - f").coef_names == ["(Intercept)", "z"]
+
+
+def test_high_derivatives_of_powers_at_zero():
+    m = js.lm("y ~ I(x^2) + I(x^3)", DATA)
+    assert_allclose(m.derivative({"x": 0}, order=3).fit, [6 * m.coef[2]])
+
+
+def test_text_is_no_flag():
+    with pytest.raises(js.InputError, match="simultaneous must be true or false"):
+        js.lm("y ~ x", DATA).interval(NEW, 0.95, "prediction")
 
 
 def test_results_are_data():

@@ -56,7 +56,7 @@ def test_duplicated_rows_do_not_undersmooth(sine):
 @pytest.mark.parametrize("name", ["cr", "ss"])
 def test_band_adds_the_bias_variance(sine, name):
     x, y = sine[0].round(2), sine[1]
-    reps = js.bootstrap(x, y, 300, basis=name, kind="wild")
+    reps = js.bootstrap(x, y, 300, basis=name, kind="wild", lam=js.smooth(x, y, basis=name).lam)
     basis = js.bases.cubic_regression(x) if name == "cr" else js.bases.smoothing_spline(x)
     fit = direct(basis(x), y, basis.penalties, reps.original.lam)
     covariance = reps.original.scale * (fit.inverse - fit.inverse @ fit.gram @ fit.inverse)

@@ -41,9 +41,10 @@ def test_float32_bootstrap_of_few_rows():
     reps = js.bootstrap(x, jnp.asarray(y, float), 1000)
     assert reps.n_failed == 0
     assert reps.edf.min() > 1.95
-    # Float32 cannot reach the λ at which the other replicates all but interpolate.
-    exact = js.bootstrap(x, y, 1000).edf
-    assert_allclose(reps.edf[exact < 10], exact[exact < 10], atol=0.1)
+    # With k close to n many scores have two minima, and rounding may tip a close call.
+    levels = [0.1, 0.25, 0.4, 0.75, 0.9]
+    exact = np.quantile(js.bootstrap(x, y, 1000).edf, levels)
+    assert_allclose(np.quantile(reps.edf, levels), exact, rtol=0.03)
 
 
 def test_float32_smoothing_spline_of_many_rows():

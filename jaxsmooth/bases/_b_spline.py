@@ -42,7 +42,9 @@ def bs(
     """
     degree = inputs.integer("degree", degree, 1, MAX_DEGREE)
     axis, unit, ends = scale(x, boundary_knots)
-    inner = _inside(axis, place(axis, unit, knots, df, degree + bool(intercept)))
+    inner = _inside(
+        axis, place(axis, unit, knots, df, degree + inputs.flag("intercept", intercept))
+    )
     taylor = _clamped(ends, inner, degree)[:, :, 0 if intercept else 1 :]
     return Piecewise(axis, ends, inner, taylor, "polynomial")
 
@@ -57,7 +59,7 @@ def ns(
 ) -> Piecewise:
     """R's `ns`: cubic splines that are linear beyond the boundary. Arguments are as in `bs`."""
     axis, unit, ends = scale(x, boundary_knots)
-    inner = _inside(axis, place(axis, unit, knots, df, 1 + bool(intercept)))
+    inner = _inside(axis, place(axis, unit, knots, df, 1 + inputs.flag("intercept", intercept)))
     xp = namespace(inner)
     taylor = _clamped(ends, inner, 3)[:, :, 0 if intercept else 1 :]
     # By symmetry, the last B-splines end as the first ones of the mirrored knots begin.
@@ -83,10 +85,10 @@ def periodic(
     """
     degree = inputs.integer("degree", degree, 1, MAX_DEGREE)
     x = inputs.vector("x", x, times=True)
-    axis = cycle(x, period)
+    axis, intercept = cycle(x, period), inputs.flag("intercept", intercept)
     if knots is None:
         count = inputs.integer("df", max(degree, 3) if df is None else df, 1, inputs.MAX_K)
-        inner = np.linspace(0, 1, count + 2 - bool(intercept))[1:-1]
+        inner = np.linspace(0, 1, count + 2 - intercept)[1:-1]
     else:
         inner = _inside(axis, given(axis, knots))
     ends = np.array([0, 1], inner.dtype)

@@ -10,8 +10,8 @@ from jaxsmooth.bases._powers import truncated_power
 from jaxsmooth.bases.unpenalised import MAX_DEGREE, Unpenalised, scale
 from jaxsmooth.status import InputError
 
-# A next polynomial shorter than this, from one of length 1, is rounding error.
-SHORTEST = 1e-7
+# The polynomials must be orthogonal to within this power of the rounding error.
+OVERLAP_POWER = 1 / 3
 
 
 @pytree
@@ -32,20 +32,22 @@ class Orthogonal(Unpenalised):
 @precise
 def poly(x: Any, degree: int = 1, *, raw: bool = False) -> Unpenalised:
     """R's `poly`: polynomials that are orthonormal over x and sum to zero, or `raw` powers."""
-    if raw:
+    if inputs.flag("raw", raw):
         return truncated_power(x, degree=degree)
     degree = inputs.integer("degree", degree, 1, MAX_DEGREE)
     axis, unit, ends = scale(x)
     xp = namespace(unit)
     a, b = [], [xp.sqrt(xp.asarray(len(unit), unit.dtype))]
-    before, here = 0, xp.ones_like(unit) / b[0]
-    for _ in range(degree):
-        a.append(here @ (unit * here))
-        after = (unit - a[-1]) * here - b[-1] * before
-        b.append(xp.sqrt(after @ after))
-        if not is_traced(after) and b[-1] < SHORTEST:
-            distinct = len(np.unique(unit))
-            if distinct <= degree:
-                raise InputError(f"degree must be less than the {distinct} distinct values of x.")
-        before, here = here, after / b[-1]
+    p = [xp.zeros_like(unit), xp.ones_like(unit) / b[0]]
+    with np.errstate(all="ignore"):
+        for _ in range(degree):
+            a.append(p[-1] @ (unit * p[-1]))
+            after = (unit - a[-1]) * p[-1] - b[-1] * p[-2]
+            b.append(xp.sqrt(after @ after))
+            p.append(after / b[-1])
+        overlap = xp.abs(xp.stack([earlier @ p[-1] for earlier in p[1:-1]])).max()
+    if not is_traced(overlap) and not overlap < np.finfo(unit.dtype).eps ** OVERLAP_POWER:
+        raise InputError(
+            f"degree {degree} is too high: x has few distinct values, or some far from the rest."
+        )
     return Orthogonal(axis, ends, ends[:0], xp.stack(a), xp.stack(b))

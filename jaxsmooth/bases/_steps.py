@@ -53,4 +53,10 @@ def cut(x: Any, breaks: Any, *, right: bool = True, include_lowest: bool = False
     if not is_traced(breaks) and not (breaks[:-1] < breaks[1:]).all():
         raise InputError("The breaks must be distinct, and x must not be constant.")
     axis, ends = Axis(0.0, 0.0, 1.0), breaks[np.array([0, -1])]
-    return Steps(axis, ends, breaks[1:-1], bool(right), bool(include_lowest))
+    return Steps(
+        axis,
+        ends,
+        breaks[1:-1],
+        inputs.flag("right", right),
+        inputs.flag("include_lowest", include_lowest),
+    )

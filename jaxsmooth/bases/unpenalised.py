@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxsmooth import inputs
@@ -36,7 +38,8 @@ class Unpenalised:
         if precision.on_host:
             columns = self.at(unit.reshape(-1))
         else:
-            columns = precision.cast(self).at(namespace(x, self).asarray(unit).reshape(-1))
+            basis, unit = jax.tree.map(jnp.asarray, (precision.cast(self), unit))
+            columns = basis.at(unit.reshape(-1))
         return columns.reshape(*x.shape, columns.shape[1])
 
     @property

@@ -44,7 +44,8 @@ def read(
     d = inputs.integer("The number of columns of x", len(columns), 1, inputs.MAX_SMOOTHS)
     if columns[0][1].ndim == 0:
         raise InputError("x must have shape (n,) or (n, d), not ().")
-    rows = Rows.read(len(columns[0][1]), y, weights, lam, d)
+    n = inputs.integer("The number of rows of x", len(columns[0][1]), 2)
+    rows = Rows.read(n, y, weights, lam, d)
     precision = Precision.of(columns, rows, period, others)
     labels = [
         f"x[{name!r}]" if name else f"x[:, {j}]" if d > 1 else "x"

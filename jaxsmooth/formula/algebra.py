@@ -32,7 +32,10 @@ class Formula:
     @property
     def right(self) -> str:
         """The right-hand side, written out."""
-        labels = [label(term) for term in self.terms] + [node.text for node in self.offsets]
+        labels = [
+            ":".join(v.text if v.kind in ("name", "call") else f"({v.text})" for v in term)
+            for term in self.terms
+        ] + [node.text for node in self.offsets]
         return (" + ".join(labels) or "1") + ("" if self.intercept else " - 1")
 
 
@@ -62,11 +65,16 @@ def updated(formula: Formula, change: str) -> str:
     left, right = sides(change)
     response = formula.response.text if formula.response else ""
 
+    # A smooth may be removed by its label, s(x), whatever its options.
+    smooths = {f"s({v.args[0].text})": v.text for v in formula.predictors if v.calls("s")}
+
     def fill(side: Node, old: str) -> str:
+        edits = [(name.place, old) for name in side.names() if name.value == "."]
+        removed = [part for sign, part in side.summands() if sign == "-"]
+        edits += [(part.place, smooths[part.text]) for part in removed if part.text in smooths]
         text = change[: side.place.end]
-        for name in reversed(side.names()):
-            if name.value == ".":
-                text = text[: name.place.start] + old + text[name.place.end :]
+        for place, new in sorted(edits, reverse=True):
+            text = text[: place.start] + new + text[place.end :]
         return text[side.place.start :]
 
     if left is not None and left.text != ".":

@@ -1,7 +1,7 @@
 """Factors, the functions that make them, and their contrasts."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -133,7 +133,7 @@ def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False
     order = _texts(levels) or (Factor.of(x).used() if labels is not None else ())
     if labels is not None and len(_texts(labels)) != len(order):
         raise InputError(f"labels must have one entry for each of the {len(order)} levels.")
-    return Relabel(order, _texts(labels), "poly" if ordered else None)
+    return Relabel(order, _texts(labels), "poly" if inputs.flag("ordered", ordered) else None)
 
 
 def ordered(x: Any, levels: Any = None, labels: Any = None) -> Relabel:
@@ -197,7 +197,7 @@ def label_of(item: object) -> str:
     return str(item)
 
 
-def alphabetical(labels: Sequence[str]) -> list[str]:
+def alphabetical(labels: Iterable[str]) -> list[str]:
     """Dictionary order, as R has it in English locales: case and accents only break ties."""
 
     def key(label: str) -> tuple[str, str]:

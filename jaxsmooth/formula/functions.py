@@ -44,7 +44,8 @@ def _parallel(name: str) -> Function:
     return lambda *args: functools.reduce(getattr(namespace(args), name), map(number, args))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """A value as an array: a factor becomes its labels."""
     return value.labels() if isinstance(value, Factor) else value
 
 
@@ -59,6 +60,8 @@ def _among(x: Any, options: Any) -> AnyArray:
 
 
 def _equal(a: Any, b: Any) -> AnyArray:
+    if _is_text(a) != _is_text(b) and not isinstance(a, Factor) and not isinstance(b, Factor):
+        raise InputError("Numbers and dates cannot be compared with text.")
     if _is_text(a) or _is_text(b):
         return Factor.of(a).labels() == Factor.of(b).labels()
     return a == b
@@ -70,8 +73,17 @@ def _ifelse(test: Any, yes: Any, no: Any) -> AnyArray:
     return namespace(test, yes, no).where(number(test) != 0, yes, no)
 
 
+def _power(x: AnyArray, power: AnyArray) -> AnyArray:
+    """A small whole power is a product, whose derivatives are finite at 0."""
+    return x ** int(power) if power.ndim == 0 and power in range(100) else x**power
+
+
 def _log(x: Any, base: Any = math.e) -> AnyArray:
     return namespace(x).log(number(x)) / math.log(base)
+
+
+def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> AnyArray:
+    return np.quantile(number(x), probs)
 
 
 def _round(x: Any, digits: Any = 0) -> AnyArray:
@@ -115,7 +127,7 @@ class _Numeric:
     def __call__(self, x: Any) -> AnyArray:
         if self.levels:
             return Factor.of(x).recoded(self.levels).codes + 1.0
-        return _plain(x).astype(float) if _is_text(x) else number(x)
+        return plain(x).astype(float) if _is_text(x) else number(x)
 
 
 def _as_numeric(x: Any) -> _Numeric:
@@ -139,10 +151,11 @@ PREFIX: dict[str, Function] = {
     "-": lambda x: -number(x),
     "!": lambda x: number(x) == 0,
 }
-_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "^": "pow", "%%": "mod"}
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "%%": "mod"}
 _ARITHMETIC |= {"%/%": "floordiv", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 INFIX: dict[str, Function] = {
     **{symbol: _on_numbers(getattr(operator, name)) for symbol, name in _ARITHMETIC.items()},
+    "^": _on_numbers(_power),
     "==": _equal,
     "!=": lambda a, b: ~_equal(a, b),
     "&": _on_numbers(lambda a, b: (a != 0) & (b != 0)),
@@ -167,7 +180,7 @@ PLAIN: dict[str, Function] = {
     "ifelse": _ifelse,
     "I": lambda x: x,
     "offset": number,
-    "c": lambda *parts: np.hstack([_plain(part) for part in parts] or [[]]),
+    "c": lambda *parts: np.hstack([plain(part) for part in parts]),
     "seq": _seq,
 }
 #: Functions of all training rows. Their value is kept for prediction.
@@ -178,7 +191,7 @@ SUMMARIES: dict[str, Function] = {
     "range": lambda x: np.array([number(x).min(), number(x).max()]),
     "sd": lambda x: number(x).std(ddof=1),
     "var": lambda x: number(x).var(ddof=1),
-    "quantile": lambda x, probs: np.quantile(number(x), probs),
+    "quantile": _quantile,
 }
 _BASES = "poly bs ns rcs periodic linear_spline truncated_power"
 #: Functions that learn from the training rows, and return what to apply to their first argument.

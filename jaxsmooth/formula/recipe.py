@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +20,13 @@ from jaxsmooth.formula.smooths import SmoothColumns
 from jaxsmooth.formula.syntax import Node
 from jaxsmooth.status import InputError
 
-# Text that spells a number, an amount or a date, in the usual conventions.
-NUMERIC_TEXT = re.compile(r"[\s$€£(+−-]*[.,]?\d[\d\s.,:/'TZ+-]*([eE][-+]?\d+)?[\s%$€£)]*")
+# Text that spells a number, an amount, a date or a time, in the usual conventions.
+NUMERIC_TEXT = re.compile(
+    r"""[\s$€£(+−-]* [.,]? \d [\d\s.,']* (e[-+]?\d+)? [\s%$€£)]*
+    | \s* (\d{1,4} [-/] \d\d? [-/] \d{1,4} | \d\d?:\d\d) .*
+    | \s* (\d\d? [\s.-]+ [a-z]{3,9} | [a-z]{3,9} \s \d\d?,) [\s.-]+ \d{2,4} .*""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,9 @@ def learn(
         _limit(total - len(formula.offsets), node)
     if sum(isinstance(state, SmoothColumns) for state in scope.memory.values()) > len(smooths):
         raise InputError("s() must be a term of its own, not part of another expression.")
+    for node in formula.offsets:
+        if values[node].ndim != 1:
+            raise node.place.error("An offset must be a single column.")
     codings = _codings(values, contrasts)
     widths = {n: math.prod(values[n].shape[1:]) for n in nodes if n not in codings}
     names = ["(Intercept)"] * formula.intercept
@@ -165,11 +174,13 @@ def _codings(values: Mapping[Node, Any], contrasts: Any) -> dict[Node, Coding]:
         factor = _as_factor(value)
         levels = factor.used() if isinstance(value, Factor) else factor.levels
         if not factor.declared:
-            _refuse_numbers_as_text(node, levels)
+            _refuse_doubtful_text(node, levels)
         if len(levels) < 2:
             raise node.place.error(f"{node.text} has only one level, {levels[0]!r}.")
-        chosen = own.pop(node.value if node.kind == "name" else node.text, None)
-        codings[node] = Coding(levels, contrast_name(chosen or factor.contrast or default))
+        chosen = own.pop(node.key, None)
+        codings[node] = Coding(
+            levels, contrast_name((factor.contrast or default) if chosen is None else chosen)
+        )
     if own:
         name, known = next(iter(own)), [node.text for node in codings]
         raise InputError(
@@ -179,13 +190,21 @@ def _codings(values: Mapping[Node, Any], contrasts: Any) -> dict[Node, Coding]:
     return codings
 
 
-def _refuse_numbers_as_text(node: Node, levels: tuple[str, ...]) -> None:
+def _refuse_doubtful_text(node: Node, levels: tuple[str, ...]) -> None:
     numeric = [level for level in levels if NUMERIC_TEXT.fullmatch(level)]
     if 2 * len(numeric) > len(levels):
         raise node.place.error(
             f"{node.text} holds numbers or dates as text, such as {numeric[0]!r}. Convert the "
             f"column, or write factor({node.text}) if they are labels."
         )
+    seen: dict[str, str] = {}
+    for level in levels:
+        twin = seen.setdefault(" ".join(unicodedata.normalize("NFKC", level).split()), level)
+        if twin != level:
+            raise node.place.error(
+                f"{node.text} has the labels {twin!a} and {level!a}, which differ only in spacing "
+                f"or encoding. Make them the same, or write factor({node.text}) to keep both."
+            )
 
 
 def _fullness(formula: algebra.Formula, codings: Mapping[Node, Coding]) -> list[tuple[bool, ...]]:

@@ -1,5 +1,6 @@
 """Evaluate expressions on columns. What a function learns in training, it replays on new rows."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from jaxsmooth.formula.functions import (
     PREFIX,
     SUMMARIES,
     Function,
+    plain,
 )
 from jaxsmooth.formula.syntax import FormulaError, Node
 
@@ -59,15 +61,21 @@ class Scope:
         except FormulaError:
             raise
         except (ValueError, TypeError, OverflowError) as error:
-            raise node.place.error(f"Cannot evaluate {node.text[:200]}. {error}") from error
+            # Python's complaints about arguments name the implementation.
+            reason = re.sub(r"^\S+\(\) (?=got|missing|takes)", "It ", str(error))
+            raise node.place.error(f"Cannot evaluate {node.text[:200]}. {reason}") from error
 
     def _compute(self, node: Node) -> Any:
         if node.kind == "number":
             return np.float64(node.value)
         if node.kind == "string":
             return node.value
+        if node.kind == "name" and node.value in self.columns:
+            return self.columns[node.value]
         if node.kind == "name":
-            return self.columns[node.value] if node.value in self.columns else CONSTANTS[node.value]
+            if CONSTANTS[node.value] is None:
+                raise node.place.error("NULL can only be the value of a named argument.")
+            return CONSTANTS[node.value]
         if node.kind == "call":
             return self._call(node)
         if node.value == "~":
@@ -87,7 +95,9 @@ class Scope:
         name = node.value
         if name in self.functions:
             result = self._apply(self.functions[name], node)
-            return result if is_traced(result) or isinstance(result, Factor) else np.asarray(result)
+            if is_traced(result) or np.asarray(result).dtype.kind in "biufU":
+                return result if is_traced(result) else np.asarray(result)
+            raise node.place.error(f"{name}() must return an array of numbers or of text.")
         if name in PLAIN:
             return self._apply(PLAIN[name], node)
         if name not in SUMMARIES and name not in LEARNERS:
@@ -111,11 +121,14 @@ class Scope:
     def _apply(self, function: Function, node: Node, *known: Any, **options: Any) -> Any:
         """Call with the node's arguments, of which the first may be `known` already."""
         args = list(known)
+        own = node.value in self.functions
         for keyword, arg in list(zip(node.keywords, node.args, strict=True))[len(known) :]:
             if keyword is None:
-                args.append(self._value(arg))
-            elif node.value in self.functions:
-                options[keyword] = self._value(arg)
+                args.append(plain(self._value(arg)) if own else self._value(arg))
+            elif keyword == "na.rm" or (arg.text in ("NULL", "None") and not self.reads(arg)):
+                continue
+            elif own:
+                options[keyword] = plain(self._value(arg))
             else:
                 options[KEYWORDS.get(keyword, keyword.replace(".", "_").lower())] = self._value(arg)
         return function(*args, **options)

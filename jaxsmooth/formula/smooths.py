@@ -53,5 +53,5 @@ def s(
     columns = np.eye(size) if basis.to_mgcv is None else basis.to_mgcv
     columns = columns @ complement((basis.functions.mean(plan.x.unit) @ columns)[:, None])
     _, singular, directions = np.linalg.svd(basis.root @ columns, len(basis.root) < size)
-    penalty = singular[: 0 if fx else size - nullity][::-1] ** 2
+    penalty = singular[: 0 if inputs.flag("fx", fx) else size - nullity][::-1] ** 2
     return SmoothColumns(basis.curve(columns), directions[::-1].T, penalty, basis.knots)

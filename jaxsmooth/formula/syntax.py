@@ -68,6 +68,11 @@ class Node:
     keywords: tuple[str | None, ...] = ()
     depth: int = 0
 
+    @property
+    def key(self) -> str:
+        """How users refer to it outside a formula: its text, less a name's backticks."""
+        return self.value if self.kind == "name" else self.text
+
     def calls(self, function: str) -> bool:
         """Whether this is a call of `function`."""
         return self.kind == "call" and self.value == function
@@ -218,6 +223,8 @@ def _unquote(text: str) -> str:
 def _unexpected(token: _Token, wanted: str) -> FormulaError:
     if token.kind == "unknown" and token.text in "`'\"":
         return token.place.error("This quotation is never closed.")
+    if token.place.source[token.place.start - 1 : token.place.end] == "::":
+        return token.place.error("Leave out the package's name: write ns(x), not splines::ns(x).")
     found = "the end of the formula" if token.kind == "end" else repr(token.text)
     hint = " Put unusual column names in `backticks`." if token.kind in ("name", "unknown") else ""
     return token.place.error(f"Expected {wanted}, but found {found}.{hint}")

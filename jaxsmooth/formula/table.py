@@ -55,17 +55,20 @@ class Column:
     @classmethod
     def read(cls, name: str, raw: Any) -> "Column":
         """Convert one column. The result shares no memory with it."""
-        inner = raw.values if nw.dependencies.is_pandas_series(raw) else raw
-        if hasattr(inner, "categories"):
-            labels = tuple(map(label_of, inner.categories.tolist()))
-            return cls(Factor(inner.codes.astype(int).clip(0), labels), inner.codes < 0)
+        if nw.dependencies.is_pandas_series(raw):
+            raw = raw.array
+        if hasattr(raw, "categories"):
+            labels = tuple(map(label_of, raw.categories.tolist()))
+            return cls(Factor(raw.codes.astype(int).clip(0), labels), raw.codes < 0)
+        levels = None
+        if not isinstance(raw, np.ndarray | list):
+            raw, levels = _unwrap(raw)
         try:
-            values = np.array(inner, ndmin=1)
+            values = np.array(raw, ndmin=1)
         except ValueError as error:
             raise InputError(f"{name} is not rectangular: its rows differ in length.") from error
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
-        levels = _declared_levels(raw)
         if values.ndim > (2 if values.dtype.kind in "biuf" else 1):
             raise InputError(f"{name} must have one value per row, not shape {values.shape}.")
         if levels is not None or values.dtype.kind in "OUST":
@@ -78,6 +81,8 @@ class Column:
         if not isinstance(values, Factor):
             if values.dtype.kind not in "biufMm":
                 raise InputError(f"{name} must hold real numbers, not {values.dtype}.")
+            if values.dtype.kind == "m" and np.datetime_data(values.dtype)[0] in "YM":
+                raise InputError(f"{name} is in months or years, which have no fixed length.")
             absent |= ~_by_row(np.isfinite(values))
         if isinstance(raw, np.ma.MaskedArray):
             absent |= ~_by_row(~np.ma.getmaskarray(raw))
@@ -92,6 +97,12 @@ class Column:
         if dtype.kind == "M":
             return "dates" if np.datetime_data(dtype)[0] in "YMWD" else "date-times"
         return {"b": "logicals", "m": "durations"}.get(dtype.kind, "numbers")
+
+    def equals(self, other: "Column") -> bool:
+        """Whether both hold the same rows."""
+        a, b = (c.values.labels() if c.kind == "labels" else c.values for c in (self, other))
+        same_rows = self.kind == other.kind and np.array_equal(self.absent, other.absent)
+        return same_rows and np.array_equal(a[~self.absent], b[~self.absent])
 
     def as_kind(self, name: str, kind: str) -> Any:
         """The values as a formula sees them, when the model was fitted to this `kind`."""
@@ -150,23 +161,21 @@ def _by_row(flags: AnyArray) -> AnyArray:
     return flags.all(1) if flags.ndim == 2 else flags
 
 
-def _declared_levels(raw: Any) -> Iterable[Any] | None:
-    """The levels of a categorical column. Polars' own Categorical declares no order."""
-    if (
-        isinstance(raw, np.ndarray | list)
-        or getattr(getattr(raw, "dtype", None), "kind", "O") != "O"
-    ):
-        return None
-    if hasattr(raw, "dictionary"):
-        return raw.dictionary.to_pylist()
-    series = nw.from_native(raw, allow_series=True, pass_through=True)
-    if not isinstance(series, nw.Series) or series.dtype not in (nw.Categorical, nw.Enum):
-        return None
-    if series.implementation.is_polars():
-        return getattr(series.dtype, "categories", None) or alphabetical(
-            series.drop_nulls().unique().to_list()
-        )
-    return series.cat.get_categories().to_list()
+def _unwrap(raw: Any) -> tuple[Any, Iterable[Any] | None]:
+    """A library's column in a form that NumPy reads faithfully, and any levels that it declares."""
+    dtype: Any = getattr(raw, "dtype", None)
+    if getattr(dtype, "tz", None):
+        return raw.tz_convert(None), None
+    if hasattr(dtype, "pyarrow_dtype"):
+        raw = raw.__arrow_array__()
+    if hasattr(getattr(raw, "type", None), "index_type"):  # An Arrow dictionary.
+        chunks = getattr(raw, "chunks", [raw])
+        return raw.to_pylist(), [level for c in chunks for level in c.dictionary.to_pylist()]
+    if nw.dependencies.is_polars_series(raw) and str(dtype).startswith(("Enum", "Categorical")):
+        # Polars' own Categorical declares no order.
+        declared = dtype.categories if str(dtype).startswith("Enum") else None
+        return raw, alphabetical(raw.drop_nulls().unique()) if declared is None else declared
+    return raw, None
 
 
 def _from_items(name: str, items: list[Any], levels: Iterable[Any] | None) -> tuple[Any, AnyArray]:

@@ -15,7 +15,6 @@ from jaxsmooth.linalg.system import Landscape, Span, Terms
 
 # In rounding errors: the smallest relative pivot that counts as information.
 PIVOT_TOLERANCE = 100
-EDF_TOLERANCE = 0.02
 
 
 @pytree
@@ -97,11 +96,11 @@ class Dense:
     def lowest(self) -> jax.Array:
         """Where rows leave a direction to the penalty alone, the error grows as 1/λ."""
         middle = self.span().middle
-        return middle + jnp.log(self._edf_error(jnp.exp(middle)) / EDF_TOLERANCE)
+        return middle + jnp.log(self._edf_error(jnp.exp(middle)))
 
     def resolves(self, lam: jax.Array) -> jax.Array:
         """Whether the error in edf is small, with slack for any λ that the search returns."""
-        return self._edf_error(lam) < 2 * EDF_TOLERANCE
+        return self._edf_error(lam) < 2
 
     def span(self) -> Span:
         """Column i is half shrunk near λ = Gᵢᵢ / Sᵢᵢ."""
@@ -173,9 +172,12 @@ class Dense:
         return jnp.vdot(inverse, self.gram) - (len(inverse) - self.rank)
 
     def _edf_error(self, lam: jax.Array) -> jax.Array:
-        """About how far one rounding error in G moves the trace of A⁻¹G. A tiny column is noise."""
-        eps, sizes = jnp.finfo(lam.dtype).eps, jnp.diag(self.gram)
-        return eps * ((sizes + eps * sizes.max()) @ jnp.diag(self.inverse(lam)))
+        """How far rounding in G moves the trace of A⁻¹G, in units of the eps^¼ that is tolerated.
+
+        A column that is tiny beside the others is itself rounding.
+        """
+        eps, sizes = float(jnp.finfo(lam.dtype).eps), jnp.diag(self.gram)
+        return eps**0.75 * ((sizes + eps * sizes.max()) @ jnp.diag(self.inverse(lam)))
 
     def _factor(self, lam: jax.Array) -> jax.Array:
         A = sum((lam[j] * S for j, S in enumerate(self.penalties)), self.gram)

@@ -75,8 +75,8 @@ class StateSpace:
 
     @property
     def noise(self) -> jax.Array:
-        """Rounding in the innovations."""
-        return (30 * jnp.finfo(self.y.dtype).eps) ** 2 * (self.weights @ self.y**2)
+        """What the vague prior adds to the innovations, which exceeds their rounding."""
+        return 30 * float(jnp.finfo(self.y.dtype).eps) ** 1.5 * (self.weights @ self.y**2)
 
     @property
     def identified(self) -> jax.Array:

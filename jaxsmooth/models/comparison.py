@@ -9,7 +9,7 @@ from scipy import special
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.linalg import triangular
 from jaxsmooth.models.fitted import Fitted
-from jaxsmooth.models.transformed import Original
+from jaxsmooth.models.transformed import TRANSFORMS, Original
 from jaxsmooth.report.table import Table
 from jaxsmooth.status import InputError
 
@@ -37,7 +37,10 @@ def compare(*models: Fitted, **named: Fitted) -> Table:
     if _differs(every, [m.sample.y for m in every], labels):
         originals = [Original.of(m) for m in every]
         if different := _differs(every, [original.y for original in originals], labels):
-            raise InputError(f"{different} were fitted to different rows or responses.")
+            raise InputError(
+                f"{different} were fitted to different rows or responses. Of transformations, "
+                f"only {', '.join(TRANSFORMS)} of y or of y + c can be compared."
+            )
         loglik = np.array([o.loglik(None) if o.transform else o.model.loglik for o in originals])
         if not np.isfinite(loglik).all():
             raise InputError("A square root of 0 has an infinite density. Use sqrt(y + c).")

@@ -3,7 +3,7 @@
 QR eliminates the unpenalised columns exactly. What is left, if anything, goes to the solver.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from jaxsmooth.arrays import AnyArray, Precision, bucket, pad
 from jaxsmooth.fit import reduced
 from jaxsmooth.formula.recipe import Recipe
 from jaxsmooth.linalg import triangular
+from jaxsmooth.models.sample import Sample
 from jaxsmooth.status import InputError, Status
 
 # As in R, a column is aliased when earlier ones leave less than this share of it.
@@ -103,95 +104,104 @@ class Estimate:
         return R[-1, -1] ** 2, len(kept) - 1
 
 
-def estimate(
-    recipe: Recipe,
-    layout: Layout,
-    X: AnyArray,
-    y: AnyArray,
-    weights: AnyArray | None,
+def estimate(sample: Sample, layout: Layout, method: str, lam: AnyArray | None) -> Estimate:
+    """Fit at `lam`, or at the λ that `method` selects."""
+    y, weights = sample.y - sample.offset, sample.weights
+    n = len(y) if weights is None else int(np.count_nonzero(weights))
+    R = working = factor = triangular.reduce(sample.X, y, weights, sample.recipe.formula.intercept)
+    if any(term.smooth for term in sample.recipe.terms):
+        working = np.column_stack([factor[:, :-1] @ layout.to_coef, factor[:, -1]])
+        R = triangular.factor(working)
+    lengths = np.sqrt(np.einsum("ij,ij->j", R, R))
+    if not np.isfinite(lengths).all():
+        raise InputError("The data hold values too large to square. Rescale them.")
+    R, kept, inverse, tolerance = _eliminate(R, lengths[: layout.free], sample, layout)
+    free, dropped = len(inverse), np.delete(np.arange(len(working)), kept)
+    floor = max((10 * EPS * lengths[-1]) ** 2, 1e-200)
+    rest = R[free:, free:].copy()
+    rest[-1, -1] = max(abs(rest[-1, -1]), floor**0.5)
+
+    # In the coordinates of `root`, the free columns are orthonormal.
+    root, rss = layout.to_coef[:, kept[:free]] @ inverse, rest[-1, -1] ** 2
+    status = Status.INTERPOLATING if n <= free else Status.ALIASED if len(dropped) else Status.OK
+    reml = (n - free) * (1 + np.log(2 * np.pi * rss / max(n - free, 1))) / 2
+    volume, none = np.log(np.abs(R.diagonal()[:free])).sum(), np.zeros((0, 0))
+    fit = Estimate(
+        *(root @ R[:free, -1], root, none.diagonal(), rss, reml + volume, status, layout),
+        *(factor, working, tolerance, dropped, none, floor),
+    )
+    if not len(layout.diagonals):
+        return fit
+    if n <= free:
+        raise InputError(f"{n} rows are too few for {free} unpenalised columns and a smooth.")
+    to_coef = layout.to_coef[:, layout.free :] - root @ R[:free, free:-1]
+    fit = _add_smooths(fit, sample, to_coef, rest, n - free, method, lam)
+    return replace(fit, reml=fit.reml + volume)
+
+
+def _add_smooths(
+    fit: Estimate,
+    sample: Sample,
+    to_coef: AnyArray,
+    rest: AnyArray,
+    left: int,
     method: str,
     lam: AnyArray | None,
 ) -> Estimate:
-    """Fit y by X, at `lam` or at the λ that `method` selects."""
-    n = len(y) if weights is None else np.count_nonzero(weights)
-    R = working = factor = triangular.reduce(X, y, weights, recipe.formula.intercept)
-    if any(term.smooth for term in recipe.terms):
-        working = np.column_stack([factor[:, :-1] @ layout.to_coef, factor[:, -1]])
-        R = triangular.factor(working)
-    squares = np.einsum("ij,ij->j", R, R)
-    if not np.isfinite(squares).all():
-        raise InputError("The data hold values too large to square. Rescale them.")
-    tolerance = _tolerance(np.sqrt(squares[: layout.free]), R, X, layout, weights)
-    R, kept = triangular.drop_dependent(R, tolerance)
-    dropped = np.delete(np.arange(len(working)), kept)
-    free = layout.free - len(dropped)
-    floor = max((10 * EPS) ** 2 * squares[-1], 1e-200)
-
-    # In these coordinates the free columns are orthonormal, and the others orthogonal to them.
-    root = layout.to_coef[:, kept[:free]] @ triangular.inverse(R[:free, :free])
-    coef, rest = root @ R[:free, -1], R[free:, free:].copy()
-    rest[-1, -1] = np.sqrt(max(rest[-1, -1] ** 2, floor))
-    rss, reml, status, shrinkage = rest[-1, -1] ** 2, np.nan, Status.OK, np.zeros((0, 0))
-    if len(layout.diagonals):
-        if n <= free:
-            raise InputError(f"{n} rows are too few for {free} unpenalised columns and a smooth.")
-        to_coef = layout.to_coef[:, layout.free :] - root @ R[:free, free:-1]
-        # A smooth's columns are of size 1. One of which only rounding is left must not be fitted.
-        total = n if weights is None else weights.sum()
-        real = np.append(np.linalg.norm(rest[:, :-1], axis=0) > ROUNDING * np.sqrt(total), True)
-        rows, room = rest, None
-        if method == "LOOCV":
-            rows, room = _each_row(X, y - X @ coef, weights, root, to_coef)
-        unit = np.linalg.norm(rest[:, -1]) / np.sqrt(n)
-        rows = real * np.column_stack([rows[:, :-1], rows[:, -1] / unit])
-        solved, half = Precision(rows.dtype, on_host=True).run(
-            reduced.solve,
-            *(rows, layout.diagonals, np.float64(n - free), lam, room),
-            method=method,
-            width=int(np.count_nonzero(layout.diagonals, axis=1).max()),
-        )
-        lam, status, solution = solved.lam, Status(solved.status), unit * solved.solution
-        coef, root = coef + to_coef @ solution, np.hstack([root, to_coef @ half.T])
-        rss = np.sum((rest[:, -1] - rest[:, :-1] @ solution) ** 2)
-        shrinkage = half.T @ half * (lam @ layout.diagonals)
-        if method == "REML":
-            reml = (
-                solved.score + (n - free) * np.log(unit) + np.log(np.abs(R.diagonal()[:free])).sum()
-            )
-    elif n <= free:
-        status = Status.INTERPOLATING
-    if len(dropped) and status == Status.OK:
-        status = Status.ALIASED
-    lam = np.zeros(0) if lam is None else lam
-    return Estimate(
-        coef,
-        root,
-        lam,
-        rss,
-        reml,
-        status,
-        layout,
-        factor,
-        working,
-        tolerance,
-        dropped,
-        shrinkage,
-        floor,
+    """Fit what the free columns leave: `rest`, with `left` degrees of freedom."""
+    X, weights, diagonals = sample.X, sample.weights, fit.layout.diagonals
+    rows, room = rest, None
+    if method == "LOOCV":
+        residuals = sample.y - sample.offset - X @ fit.coef
+        rows, room = _each_row(X, residuals, weights, fit.root, to_coef)
+    # A smooth's columns are of size 1. One of which only rounding is left must not be fitted.
+    lengths, total = np.linalg.norm(rest, axis=0), len(X) if weights is None else weights.sum()
+    unit = lengths[-1] / left**0.5
+    rows = rows * np.append(lengths[:-1] > ROUNDING * total**0.5, 1 / unit)
+    solved, half = Precision(rows.dtype, on_host=True).run(
+        reduced.solve,
+        *(rows, diagonals, np.float64(left), lam, room),
+        method=method,
+        width=int(np.count_nonzero(diagonals, axis=1).max()),
+    )
+    solution = unit * solved.solution
+    return replace(
+        fit,
+        coef=fit.coef + to_coef @ solution,
+        root=np.hstack([fit.root, to_coef @ half.T]),
+        lam=solved.lam,
+        rss=np.sum((rest[:, -1] - rest[:, :-1] @ solution) ** 2),
+        reml=solved.score + left * np.log(unit) if method == "REML" else np.nan,
+        status=max(fit.status, Status(solved.status)),
+        shrinkage=half.T @ half * (solved.lam @ diagonals),
     )
 
 
-def _tolerance(
-    lengths: AnyArray, R: AnyArray, X: AnyArray, layout: Layout, weights: AnyArray | None
-) -> AnyArray:
-    """R's rule, but on a column's variation where it is not zero: Unix times are no constant."""
+def _eliminate(
+    R: AnyArray, lengths: AnyArray, sample: Sample, layout: Layout
+) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
+    """Drop aliased columns. Returns the factor, its columns, its free inverse, the tolerances."""
     tolerance = ALIASED * lengths
     for j in np.flatnonzero((np.abs(R.diagonal()[: len(lengths)]) <= tolerance) & (lengths > 0)):
-        sources = np.flatnonzero(layout.to_coef[:, j])
-        column = X[:, sources] @ layout.to_coef[sources, j]
-        values = column[(column != 0) & (True if weights is None else weights > 0)]
-        if (variation := values.std() / np.abs(values).max()) > ROUNDING:
-            tolerance[j] = max(ALIASED * variation, ROUNDING) * lengths[j]
-    return tolerance
+        tolerance[j] = max(ALIASED * _variation(sample, layout.owner[j]), ROUNDING) * lengths[j]
+    while True:
+        smaller, kept = triangular.drop_dependent(R, tolerance)
+        free = len(lengths) - (len(R) - len(kept))
+        inverse = triangular.inverse(smaller[:free, :free])
+        # What is left of a column may also be just the rounding in much larger earlier ones.
+        noisy = 10 * EPS * lengths[kept[:free]] @ np.abs(inverse) > 1
+        if not noisy.any():
+            return smaller, kept, inverse, tolerance
+        tolerance[kept[noisy.argmax()]] = 2 * abs(smaller.diagonal()[noisy.argmax()])
+
+
+def _variation(sample: Sample, owner: int) -> float:
+    """The least relative variation in a term's data: small for Unix times, which do vary."""
+    reads = sample.recipe.terms[owner].reads if owner >= 0 else ()
+    used = slice(None) if sample.weights is None else sample.weights > 0
+    columns = [sample.columns[name][used] for name in reads if sample.kinds[name] != "labels"]
+    shares = [column.std() / max(np.abs(1.0 * column).max(), 1e-300) for column in columns]
+    return min((share for share in shares if share > ROUNDING), default=1.0)
 
 
 def _each_row(

@@ -34,8 +34,7 @@ class Fitted:
             if term.smooth and call.kind == "lm":
                 raise term.variables[0].place.error("s() needs gam. In lm, use ns() or bs().")
         lam = inputs.lam(None if call.lam is None else np.asarray(call.lam), len(layout.diagonals))
-        y = sample.y - sample.offset
-        fit = estimate(recipe, layout, sample.X, y, sample.weights, method, lam)
+        fit = estimate(sample, layout, method, lam)
         checks.warn_of_collinearity(recipe, fit)
         if fit.status != status.Status.ALIASED:
             status.report(fit.status, "data")
@@ -169,7 +168,7 @@ class Fitted:
         for node in recipe.formula.predictors:
             state = recipe.memory.get(node.text)
             if hasattr(basis := getattr(state, "basis", state), name):
-                x = node.args[0].value if node.args[0].kind == "name" else node.args[0].text
+                x = node.args[0].key
                 found[node.text if x in found else x] = getattr(basis, name)
         return found
 
@@ -183,7 +182,7 @@ class Fitted:
     @property
     def method(self) -> str:
         """The criterion behind `score`."""
-        return self.call.method.removesuffix(".Cp") if len(self.lam) else "GCV"
+        return self.call.method.removesuffix(".Cp")
 
     @property
     def rss(self) -> float:
@@ -221,7 +220,10 @@ class Fitted:
 
     @cached_property
     def null_rss(self) -> float:
-        """The `rss` of the intercept, if there is one, and the offset alone."""
+        """The `rss` of the offset and an intercept alone. An `lm` without one has none here."""
+        if self.call.kind == "gam" and not self.sample.recipe.formula.intercept:
+            y, w = self.sample.y - self.sample.offset, self.weights
+            return max(float(w @ (y - np.average(y, weights=w)) ** 2), self.estimate.floor)
         effects = self.estimate.factor[int(self.sample.recipe.formula.intercept) :, -1]
         return max(float(effects @ effects), self.rss)
 
@@ -250,7 +252,7 @@ class Fitted:
     @cached_property
     def n_params(self) -> float:
         """What AIC counts: edf and the scale. Under REML, also the uncertainty in λ."""
-        if self.method != "REML" or self.call.lam is not None:
+        if self.method != "REML" or self.call.lam is not None or not len(self.lam):
             return self.edf + 1
         most = sum(self.ref_df.values()) + self.sample.recipe.formula.intercept
         return min(self.edf + smoothing.extra_edf(self.estimate, self.n, self.scale), most) + 1

@@ -1,5 +1,6 @@
 """The one result type of `lm` and `gam`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -144,5 +145,10 @@ class Model(Fitted):
             if WEIGHTS in read:
                 raise InputError("The weights were an array for the old data. Pass weights= too.")
             changes["excluded"], read = (), {}
-        text = algebra.updated(old, ". ~ ." if formula is None else formula)
+        text = self.formula
+        if formula is not None or "data" in changes:
+            text = algebra.updated(old, ". ~ ." if formula is None else formula)
+        if formula is not None and isinstance(own := self.call.contrasts, Mapping):
+            left = {node.key for node in algebra.expand(text, ()).predictors}
+            changes.setdefault("contrasts", {name: own[name] for name in own if name in left})
         return self.of(replace(self.call, formula=text, read=read, **changes))

@@ -47,7 +47,7 @@ def band(
     length = np.sqrt(np.einsum("ij,ij->i", root, root) + noise)
     fit, se = X @ m.estimate.coef + offset, m.sigma * length
     multiple = special.stdtrit(m.df_resid, (1 + level) / 2)
-    if simultaneous and len(fit) > 1 and m.df_resid > 0:
+    if inputs.flag("simultaneous", simultaneous) and len(fit) > 1 and m.df_resid > 0:
         length = np.where(length > 0, length, 1)
         largest = _largest(root / length[:, None], np.sqrt(noise) / length, m.df_resid)
         multiple = max(np.quantile(largest, level), multiple)
@@ -87,6 +87,8 @@ def slope(m: Fitted, new: Any, wrt: str | None, order: int) -> tuple[AnyArray, A
     """The derivative of the design and of the offset in one column, by autodiff of the formula."""
     kinds, (columns, rows) = m.sample.kinds, m.sample.read_new(new)
     numeric = [name for name, kind in kinds.items() if kind not in ("labels", "logicals")]
+    if not numeric:
+        raise InputError("The model has no numeric predictor to differentiate by.")
     name = inputs.choice("wrt", numeric[0] if wrt is None and len(numeric) == 1 else wrt, numeric)
     x = inputs.floating(inputs.vector(name, columns[name]))
 

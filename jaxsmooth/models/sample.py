@@ -16,6 +16,8 @@ from jaxsmooth.status import InputError
 
 # The name of the column that weights given as an array become.
 WEIGHTS = "The weights array"
+# A shorter period, in seconds, was probably meant in days or hours.
+SHORTEST_PERIOD = 600
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,7 @@ class Sample:
             raise formula.response.place.error("The response must use a column of the data.")
         weight_name = call.weights if isinstance(call.weights, str) else WEIGHTS
         names += [weight_name] * (call.weights is not None)
-        for name in (name for name in names if name not in call.read):
-            call.read[name] = table.Column.read(
-                name, call.weights if name == WEIGHTS else data[name]
-            )
-        read = {name: call.read[name] for name in names}
+        read = _read(call, data, names)
         missing = inputs.choice("missing", call.missing, table.MISSING)
         used = table.complete_rows(read, missing, call.excluded)
         rows = np.flatnonzero(used)
@@ -90,6 +88,8 @@ class Sample:
                 values.labels() if isinstance(values, Factor) else values, len(rows)
             )
 
+        if not isinstance(call.functions, Mapping | None):
+            raise InputError("functions must be a dict from names to functions.")
         scope = Scope(columns, len(rows), dict(call.functions or {}))
         y = scope.variable(formula.response)
         if isinstance(y, Factor) or y.ndim != 1:
@@ -99,6 +99,7 @@ class Sample:
         kinds = {
             name: read[name].kind for name in recipe.columns_read(formula.predictors, available)
         }
+        _check_times(learned, {name: column.kind for name, column in read.items()})
         return cls(learned, X, number(y), offset, weights, rows, len(used), columns, kinds)
 
     def read_new(self, new: Any) -> tuple[dict[str, Any], int]:
@@ -108,3 +109,34 @@ class Sample:
     def design(self, new: Any) -> tuple[AnyArray, AnyArray]:
         """The design matrix and the offset at a new table, or at the fitted rows for None."""
         return (self.X, self.offset) if new is None else self.recipe.design(*self.read_new(new))
+
+
+def _read(call: Call, data: table.Table, names: list[str]) -> dict[str, table.Column]:
+    """The named columns. A refit may add to those it has only if the table is as it was."""
+    fresh = [name for name in names if name not in call.read]
+    if set(fresh) - {WEIGHTS}:
+        for name, column in call.read.items():
+            if name != WEIGHTS and not column.equals(table.Column.read(name, data[name])):
+                raise InputError(f"{name} has changed since the fit. Pass the table as data=.")
+    for name in fresh:
+        call.read[name] = table.Column.read(name, call.weights if name == WEIGHTS else data[name])
+    return {name: call.read[name] for name in names}
+
+
+def _check_times(learned: recipe.Recipe, kinds: dict[str, str]) -> None:
+    """Dates count days and other times count seconds. Refuse what confuses the two."""
+    if table.SECONDS.keys().isdisjoint(kinds.values()):
+        return
+    for node in filter(None, [learned.formula.response, *learned.formula.predictors]):
+        units = {table.SECONDS.get(kinds.get(name.value, "")) for name in node.names()} - {None}
+        if len(units) > 1:
+            raise node.place.error("This mixes dates, in days, with times in seconds. Convert one.")
+        if "period" in node.keywords and units == {1} and node.args[0].kind == "name":
+            state = learned.memory.get(node.text)
+            axis = getattr(getattr(state, "functions", state), "axis", None)
+            if axis and axis.length < SHORTEST_PERIOD:
+                x = node.args[0].text
+                raise node.place.error(
+                    f"{x} counts seconds, so this period is {axis.length:g} seconds. For days, "
+                    f"multiply it by 86400. For seconds, write as.numeric({x})."
+                )

@@ -8,7 +8,7 @@ from jaxsmooth.formula.recipe import Term
 from jaxsmooth.linalg import triangular
 from jaxsmooth.models.estimate import EPS, Estimate
 
-PATH_STEP, PATH_POINTS = 0.1, 400
+PATH_STEP, PATH_POINTS = 0.05, 800
 # The precision of the prior on log λ that keeps the second correction to the covariance bounded.
 PRIOR_PRECISION = 0.1
 PERMUTED_ROWS = 10_000_000

@@ -26,7 +26,7 @@ def summary(m: Fitted) -> Summary:
     if not len(m.lam) and (df := m.edf - recipe.formula.intercept):
         f = (m.null_rss - m.rss) / df / m.scale
         statistics |= {"f": f, "f_df": df, "f_p": special.fdtrc(df, m.df_resid, f)}
-    notes = [f"{m.method} = {m.score:.5g}"] * bool(len(m.lam))
+    notes = [f"{m.method} = {m.score:.5g}"] * (m.call.kind == "gam")
     if m.aliased:
         notes.append(f"Aliased, and left out: {', '.join(m.aliased)}")
     if lost := m.sample.total - len(m.rows):

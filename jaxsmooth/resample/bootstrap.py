@@ -42,11 +42,13 @@ def pairs(source: Source, key: jax.Array) -> Sample:
     Copies of a row vouch for each other, so plain GCV would undersmooth. Leaving all c copies out
     together charges Σ c²h in place of edf = Σ ch, where h is the leverage of one copy. γ is the
     ratio of the two, taken at the original λ with each h updated for its own row's count.
+    It is at least the ratio at interpolation, or the score would fall to zero there.
     """
     response, h = source.problem.response, source.leverage
     c = draws.counts(key, response.n, len(h)).astype(h.dtype)
     joint = c * h / (1 + (c - 1) * h)
-    return response.y, c * response.weights, (c @ joint) / joint.sum()
+    gamma = jnp.maximum((c @ joint) / joint.sum(), response.n / jnp.minimum(c, 1).sum())
+    return response.y, c * response.weights, gamma
 
 
 def residual(source: Source, key: jax.Array) -> Sample:

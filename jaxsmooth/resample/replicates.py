@@ -95,7 +95,7 @@ class Replicates:
             scores = squares / xp.where(variances[-1] > 0, variances[-1], 1)[None]
             largest = xp.maximum(largest, scores.max(1, initial=0))
         multiple = float(ndtri((1 + level) / 2))
-        if simultaneous:
+        if inputs.flag("simultaneous", simultaneous):
             multiple = xp.nanquantile(xp.where(usable, largest, np.nan), level) ** 0.5
             multiple = multiple.clip(float(ndtri((1 + level) / 2)))
         se = xp.sqrt(xp.concatenate(variances) + self._bias.variance(self._smoother, columns))

@@ -34,7 +34,7 @@ periodic <- function(x, knots, degree = 3, period)
 
 replayed <- c(
   "1", "x", "x + z - 1", "0 + x", "-1 + x + 1", "x * z", "z:x + x", "(x + z + v)^2", "(x + z + v)^3 - x:z",
-  "(x + f + g)^2", "x + x + I(x^2)", "I((x + 1) / z) + I(-x^2) + I(2^-x) + I(x %% 1) + I(x %/% 2)",
+  "(x + f + g)^2", "x + (z > 1):f + (!flag)", "x + x + I(x^2)", "I((x + 1) / z) + I(-x^2) + I(2^-x) + I(x %% 1) + I(x %/% 2)",
   "log(z) + sqrt(z) + exp(x) + log(z, 2) + log10(z) + abs(x) + sin(2 * pi * x)",
   "pmax(x - 1, 0) + pmin(x, z, 1e-04) + round(x, 1) + I(100000 * x)", "`body mass` * f", "log(`body mass`)",
   "f", "f - 1", "f + g", "0 + f + g", "f * g", "f:g", "0 + f:g", "f / g", "f / x", "g %in% f + f", "(f + g) / x",
@@ -101,6 +101,7 @@ additives <- list(
   additive("y ~ s(x, bs = 'cc')"), additive("y ~ s(x) + s(w, bs = 'cc')", sp = c(0.1, 50)),
   additive("y ~ f + v + s(x) + s(z, bs = 'cr')"), additive("y ~ s(x, k = 6, fx = TRUE)"),
   additive("y ~ s(x)", sp = 2), additive("y ~ s(x)", sp = 30), additive("y ~ s(v, bs = 'cr')", sp = 3000),
+  additive("y ~ 0 + f + s(x)", "REML"), additive("y ~ s(x, k = 6, fx = TRUE)", "REML", TRUE),
   additive("y ~ s(x)", "REML"), additive("y ~ f + s(x, bs = 'cr') + s(z, bs = 'cr')", "REML", TRUE))
 
 nested <- list(
