@@ -31,6 +31,8 @@ class Factor:
         """Any values as a factor, with sorted levels."""
         if isinstance(values, Factor):
             return values
+        if np.ndim(values) > 1:
+            raise InputError("A factor must be a single column.")
         distinct, codes = np.unique(np.atleast_1d(_concrete(values)), return_inverse=True)
         labels = [label_of(item) for item in distinct]
         levels = alphabetical(labels) if distinct.dtype.kind == "U" else list(dict.fromkeys(labels))

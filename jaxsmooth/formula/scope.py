@@ -44,7 +44,7 @@ class Scope:
             raise node.place.error("This does not give one value for each row of the data.")
         if isinstance(value, Factor) or is_traced(value):
             return value
-        if value.dtype.kind == "U":
+        if value.dtype.kind == "U" and value.ndim == 1:
             return Factor.of(value)
         if node.kind != "name" and not np.isfinite(value).all():
             bad = np.count_nonzero(~np.isfinite(value).reshape(self.rows, -1).all(1))

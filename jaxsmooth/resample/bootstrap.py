@@ -124,7 +124,8 @@ def bootstrap(
         status.report(original.status, "x")
         kernel = functools.partial(_refit, kind=kind)
         lam, edf, outcome, coef = engine.in_chunks(kernel, source, count, size)
-        return Replicates(original, lam, edf, outcome, coef, source.problem.smoother, original_bias)
+        shared = source.problem.smoother, original_bias, kind != "residual"
+        return Replicates(original, lam, edf, outcome, coef, *shared)
 
     reps = precision.run(
         run, request if weights is None else engine.weighted_rows_first(request)[0]

@@ -1,5 +1,6 @@
 """A batch of refits, and the bands that they give."""
 
+from dataclasses import field
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from jaxsmooth import inputs
-from jaxsmooth.arrays import AnyArray, is_traced, namespace, pytree
+from jaxsmooth.arrays import STATIC, AnyArray, is_traced, namespace, pytree
 from jaxsmooth.fit import problem
 from jaxsmooth.fit.smooth import Smooth
 from jaxsmooth.resample.bias import CoefficientBias, KnotBias
@@ -49,6 +50,7 @@ class Replicates:
     _coef: AnyArray
     _smoother: problem.Smoother
     _bias: CoefficientBias | KnotBias
+    _local_noise: bool = field(metadata=STATIC)
 
     @property
     def coef(self) -> AnyArray:
@@ -75,7 +77,7 @@ class Replicates:
 
         se² is the variance over replicates plus the variance of smoothing bias. The multiple is
         the normal quantile. If `simultaneous`, it is the quantile over replicates of their largest
-        standardised deviation, so that the band covers all rows at once.
+        standardised deviation, widened for the error in `se`, so as to cover all rows at once.
         """
         if self.status.ndim > 1:
             return jax.vmap(lambda one: one.interval(x_new, level, simultaneous))(self)
@@ -97,7 +99,7 @@ class Replicates:
         multiple = float(ndtri((1 + level) / 2))
         if inputs.flag("simultaneous", simultaneous):
             multiple = xp.nanquantile(xp.where(usable, largest, np.nan), level) ** 0.5
-            multiple = multiple.clip(float(ndtri((1 + level) / 2)))
+            multiple = self._allow_for_noise(multiple.clip(float(ndtri((1 + level) / 2))))
         se = xp.sqrt(xp.concatenate(variances) + self._bias.variance(self._smoother, columns))
         return Interval(fit, se, fit - multiple * se, fit + multiple * se, self.n_failed)
 
@@ -116,6 +118,15 @@ class Replicates:
             f"Replicates({len(self)} fits, {self.n_failed} failed, "
             f"median edf {middle:.3g}, 95% in [{low:.3g}, {high:.3g}])"
         )
+
+    def _allow_for_noise(self, z: AnyArray) -> AnyArray:
+        """From a normal quantile to Student's, to first order, for the error in `se` itself.
+
+        Where the noise is estimated locally, each point has about n/edf rows to do it with.
+        """
+        edf = self.original.edf
+        df = (self.original.n - edf) / (edf if self._local_noise else 1)
+        return z + (z**3 + z) / (4 * df.clip(1))
 
     def _read(self, x_new: Any) -> list[AnyArray]:
         return [column.reshape(-1) for column in problem.read_new(x_new, self._smoother.names)]
