@@ -15,6 +15,9 @@ from jaxsmooth.linalg.system import Landscape, Span, Terms
 
 # In rounding errors: the smallest relative pivot that counts as information.
 PIVOT_TOLERANCE = 100
+# In rounding errors: what is added to G's diagonal. Rounding then raises edf where rows leave G
+# singular, and so repels the search instead of attracting it.
+LIFT = 10
 
 
 @pytree
@@ -63,7 +66,8 @@ class Design:
     def _around(self, pilot: jax.Array, residual: jax.Array, weights: jax.Array) -> "Dense":
         G, score, rss = sums(self.columns, residual, weights)
         # A unit ridge holds each aliased coefficient at zero.
-        G, rank = G + jnp.diag(self.aliased), jnp.sum(1 - self.aliased)
+        ridge = self.aliased + LIFT * jnp.finfo(G.dtype).eps * stop_gradient(jnp.diag(G))
+        G, rank = G + jnp.diag(ridge), jnp.sum(1 - self.aliased)
         return Dense(G, self.penalties, pilot, score, rss, rank, self.free, self.width)
 
 
