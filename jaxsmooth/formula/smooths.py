@@ -15,11 +15,11 @@ from jaxsmooth.status import InputError
 
 @dataclass(frozen=True)
 class SmoothColumns:
-    """A centred basis. After `rotation`, `penalty` is the diagonal one of its last columns."""
+    """A centred basis. After `rotation`, `penalties` are diagonals on its last columns."""
 
     functions: Spline
     rotation: AnyArray
-    penalty: AnyArray
+    penalties: AnyArray
     knots: AnyArray
 
     def __call__(self, x: AnyArray) -> AnyArray:
@@ -54,4 +54,5 @@ def s(
     columns = columns @ complement((basis.functions.mean(plan.x.unit) @ columns)[:, None])
     _, singular, directions = np.linalg.svd(basis.root @ columns, len(basis.root) < size)
     penalty = singular[: 0 if inputs.flag("fx", fx) else size - nullity][::-1] ** 2
-    return SmoothColumns(basis.curve(columns), directions[::-1].T, penalty, basis.knots)
+    penalties = penalty[None][: len(penalty)]
+    return SmoothColumns(basis.curve(columns), directions[::-1].T, penalties, basis.knots)

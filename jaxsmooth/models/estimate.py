@@ -44,9 +44,9 @@ class Layout:
             owner[term.columns] = i
             if term.smooth:
                 to_coef[term.columns, term.columns] = term.smooth.rotation
-            if term.smooth and len(penalty := term.smooth.penalty):
-                rows.append(np.zeros(size))
-                rows[-1][term.columns][-len(penalty) :] = penalty
+                for penalty in term.smooth.penalties:
+                    rows.append(np.zeros(size))
+                    rows[-1][term.columns][-len(penalty) :] = penalty
         if not rows:
             return cls(to_coef, owner, size, np.zeros((0, 0)))
         penalised = np.any(rows, axis=0)

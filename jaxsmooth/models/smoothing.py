@@ -26,7 +26,7 @@ def test(
         return rank, np.nan, np.nan
     axes = axes[:, :usable] * np.where(axes[:1, :usable] < 0, -1, 1)
     z = axes.T @ (R @ fit.coef[term.columns]) / (lengths[:usable] * scale**0.5)
-    if term.smooth and len(term.smooth.penalty) == len(root):
+    if term.smooth and term.smooth.penalties.shape[1] == len(root):
         # With no unpenalised part, it is tested as a random effect (Wood, 2013, Biometrika 100,
         # 1005): all components count, each with the frequentist share of its variance.
         spread = fit.factor[:, :-1] @ fit.root @ directions[:usable].T
