@@ -134,18 +134,24 @@ def weights(values: Any, rows: int) -> AnyArray:
     return floating(result)
 
 
-def lam(values: Any, size: int) -> AnyArray:
-    """One λ per penalty, or None to select them."""
+def lam(values: Any, size: int) -> tuple[AnyArray, AnyArray]:
+    """One λ per penalty, or None to select all; and which to select, or None for none or all."""
+    chosen = None
+    if isinstance(values, list | tuple) and any(value is None for value in values):
+        chosen = np.array([value is None for value in values])
+        values = [1.0 if value is None else value for value in values]
     if values is None:
-        return None
+        return None, None
     result = floating(array("lam", values))
     if result.shape not in [(), (1,), (size,)]:
         raise InputError(
             f"lam must be one number or one per penalty ({size}), not of shape {result.shape}."
         )
     if not is_traced(result) and (np.asarray(result) < 0).any():
-        raise InputError("lam must not be negative. Leave it out to have it selected.")
-    return namespace(result).broadcast_to(result, (size,))
+        raise InputError("lam must not be negative. Use None to have it selected.")
+    if chosen is not None and chosen.all():
+        return None, None
+    return namespace(result).broadcast_to(result, (size,)), chosen
 
 
 def flag(name: str, value: object) -> bool:
@@ -160,12 +166,6 @@ def level(value: object) -> float:
     if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {value!r}.")
     return float(value)
-
-
-def model(method: object, family: object, methods: Collection[str] = ("GCV",)) -> None:
-    """Check the criterion and the family."""
-    choice("method", method, methods)
-    choice("family", family, ["gaussian"])
 
 
 def floating(values: AnyArray) -> AnyArray:

@@ -17,12 +17,14 @@ class Status(enum.IntEnum):
     ALIASED = 1
     #: The residual degrees of freedom are below 1, or below 2% of n.
     INTERPOLATING = 2
-    #: The λ search stopped early. The fit is the one at its last λ.
-    NOT_CONVERGED = 3
+    #: Some means run to the edge of their range, as under separation or in a region of zero counts.
+    SEPARATED = 3
+    #: An iteration stopped early. The fit is the one at its last step.
+    NOT_CONVERGED = 4
     #: The weighted rows do not determine the fit. The results are NaN.
-    SINGULAR = 4
+    SINGULAR = 5
     #: A traced input broke a rule that raises `InputError` on concrete input. The results are NaN.
-    BAD_INPUT = 5
+    BAD_INPUT = 6
 
 
 class InputError(ValueError):
@@ -38,7 +40,11 @@ _MESSAGES = {
     "fitted values are right, but their split between those columns is arbitrary.",
     Status.INTERPOLATING: "The fit interpolates y: hardly any residual degrees of freedom are "
     "left, so its scale means little. Use a smaller model or give a larger lam.",
-    Status.NOT_CONVERGED: "The search for lam did not converge. Give lam, or lower k.",
+    Status.SEPARATED: "Separation: some fitted means run to the edge of their range, because the "
+    "response is all zeros or all ones in part of the data. The coefficients and limits there are "
+    "not reliable. Merge levels, drop terms, lower k or give a larger lam.",
+    Status.NOT_CONVERGED: "The fit did not converge. Give lam, lower k, or use a link that keeps "
+    "the mean in range.",
     Status.SINGULAR: "The rows of {name} with positive weight do not determine the fit. Add "
     "distinct rows, lower k or give a larger lam.",
     Status.BAD_INPUT: "{name}, y, weights or lam holds values too large for this precision. "

@@ -108,10 +108,9 @@ def _from_curvature(gaps: jax.Array, curvature: jax.Array) -> jax.Array:
 
 def _mgcv_columns(x: Covariate, functions: Spline) -> jax.Array:
     """The combinations that are mgcv's columns: Eδ, 1 and centred x, each of unit mean square."""
-    share = (jnp.arange(len(x.unit)) < x.rows).astype(x.unit.dtype) / x.rows.astype(x.unit.dtype)
     value, slope = functions.taylor[-1, :2].at[:, :2].set(0) / 2
-    offset = (value - functions.breaks[-1] * slope).at[1].set(share @ x.unit)
+    offset = (value - functions.breaks[-1] * slope).at[1].set(x.shares @ x.unit)
     columns = jnp.eye(len(slope), dtype=slope.dtype).at[:2].add(-jnp.stack([offset, slope]))
     design = functions.combine(columns).at
-    size = jnp.sqrt(share @ map_rows(lambda u: design(u) ** 2, x.unit))
+    size = jnp.sqrt(x.shares @ map_rows(lambda u: design(u) ** 2, x.unit))
     return jnp.roll(columns / size[None], -2, axis=1)

@@ -32,6 +32,12 @@ class Covariate:
     count: AnyArray
     periodic: bool = field(metadata=STATIC)
 
+    @property
+    def shares(self) -> AnyArray:
+        """Each row's weight in a mean. Padding has none."""
+        dtype = self.unit.dtype
+        return (jnp.arange(len(self.unit)) < self.rows).astype(dtype) / self.rows.astype(dtype)
+
     def padded(self, rows: int) -> "Covariate":
         """The same predictor with filler rows, which must get no weight."""
         unit, distinct = pad(self.unit, rows, self.unit[0]), pad(self.distinct, rows + 2, 1)

@@ -1,6 +1,5 @@
 """Penalized least squares for any design matrix and penalties."""
 
-import functools
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +9,14 @@ import numpy as np
 
 from jaxsmooth import inputs, status
 from jaxsmooth.arrays import AnyArray, Precision, is_traced, namespace, pad, precise, pytree
-from jaxsmooth.fit.response import METHODS, Fit, Response, Rows
+from jaxsmooth.families import Family
+from jaxsmooth.fit.options import Options
+from jaxsmooth.fit.response import Fit, Response, Rows
 from jaxsmooth.fit.score import Score
 from jaxsmooth.linalg import coordinates
 from jaxsmooth.linalg.coordinates import Frame
 from jaxsmooth.linalg.dense import Design
+from jaxsmooth.linalg.mixed import Mixed
 from jaxsmooth.status import InputError
 
 MAX_PENALTIES = 50
@@ -24,7 +26,7 @@ PENALTY_TOLERANCE = 1e-5
 
 @pytree
 class PenalizedFit(Fit):
-    """A `Fit` with `fitted`, which is X @ coef + offset."""
+    """A `Fit` with the `fitted` means, whose link is X @ coef + offset."""
 
     fitted: AnyArray
 
@@ -38,9 +40,10 @@ def penalized_fit(
     offset: Any = None,
     lam: Any = None,
     method: str = "GCV",
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
+    gamma: Any = 1.0,
 ) -> PenalizedFit:
-    """Minimise Σ w (y − offset − Xβ)² + Σⱼ λⱼ β'Sⱼβ.
+    """Minimise Σ w (y − offset − Xβ)², or a family's deviance, plus Σⱼ λⱼ β'Sⱼβ.
 
     Parameters
     ----------
@@ -51,7 +54,9 @@ def penalized_fit(
     penalties : (p, p) array, or a sequence or stack of them
         Symmetric and positive semi-definite. With none, this is weighted least squares.
     lam : float or one per penalty, optional
-        By default, the values that minimise the criterion, `"GCV"` or `"LOOCV"`, in `method`.
+        By default, and for each None, the value that minimises the criterion.
+
+    `method`, `family` and `gamma` are those of `smooth`.
 
     Examples
     --------
@@ -62,9 +67,9 @@ def penalized_fit(
     >>> print(fit.edf.round(3))
     3.465
     """
-    inputs.model(method, family, METHODS)
-    precision, n, arguments = _read(X, y, penalties, weights, offset, lam)
-    fit = precision.run(_fit, *arguments, method=method)
+    options = Options.read(family, method, gamma)
+    precision, n, arguments = _read(X, y, penalties, weights, offset, lam, options)
+    fit = precision.run(_fit, *arguments)
     status.report(fit.status, "X")
     return replace(fit, fitted=fit.fitted[:n])
 
@@ -73,12 +78,12 @@ def penalized_gcv_score(
     X: Any, y: Any, penalties: Any, *, weights: Any = None, offset: Any = None
 ) -> Score:
     """The GCV score of `penalized_fit`, as a differentiable function of log λ."""
-    precision, _, arguments = _read(X, y, penalties, weights, offset, None)
+    precision, _, arguments = _read(X, y, penalties, weights, offset, None, Options.read("gaussian", "GCV"))
     return precision.run(_score, *arguments)
 
 
 def _read(
-    X: Any, y: Any, penalties: Any, weights: Any, offset: Any, lam: Any
+    X: Any, y: Any, penalties: Any, weights: Any, offset: Any, lam: Any, options: Options
 ) -> tuple[Precision, int, tuple[Any, ...]]:
     X = inputs.array("X", X)
     if X.ndim != 2 or not X.size:
@@ -91,7 +96,7 @@ def _read(
     frame, sound = _read_penalties(penalties, p)
     count = len(frame.penalties)
     offset = np.zeros(n) if offset is None else inputs.vector("offset", offset, n)
-    rows = Rows.read(n, y, weights, lam if count or lam is not None else (), count)
+    rows = Rows.read(n, y, weights, lam if count or lam is not None else (), count, options)
     precision = Precision.of(X, penalties, offset, rows)
     rows = rows.padded(precision)
     X, offset = (pad(inputs.floating(a), len(rows.y)) for a in (X, offset))
@@ -133,23 +138,27 @@ def _prepare(
 ) -> tuple[Design, Response]:
     finite = jnp.isfinite(X)
     design = coordinates.from_matrices(jnp.where(finite, X, 0), frame, rows.layout)
-    return design, Response.of(
-        replace(rows, y=rows.y - offset), sound & finite.all(), centred=False
-    )
+    if rows.options.family.linear:
+        rows = replace(rows, y=rows.y - offset)
+    sound &= finite.all() & jnp.isfinite(offset).all()
+    return design, Response.of(rows, sound, centred=False)
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@jax.jit
 @precise
 def _fit(
-    X: jax.Array, frame: Frame, sound: jax.Array, offset: jax.Array, rows: Rows, method: str
+    X: jax.Array, frame: Frame, sound: jax.Array, offset: jax.Array, rows: Rows
 ) -> PenalizedFit:
     design, response = _prepare(X, frame, sound, offset, rows)
-    solved = response.solve(design, method)
+    mixed = None
+    if rows.options.likelihood:
+        null_space = jnp.linalg.qr(jax.lax.stop_gradient(frame.rotation)).Q
+        mixed = Mixed.of(design, null_space.T @ design.to_coef)
+    solved = response.solve(design, mixed, offset=jnp.nan_to_num(offset, posinf=0, neginf=0))
     solution = response.spread * solved.solution
     fit = response.report(solved, design.to_coef @ solution, design.aliased.any())
-    return PenalizedFit(
-        **vars(fit), fitted=jnp.where(jnp.isnan(fit.edf), jnp.nan, offset + design.fitted(solution))
-    )
+    fitted = rows.options.family.mean(offset + design.fitted(solution))
+    return PenalizedFit(**vars(fit), fitted=jnp.where(jnp.isnan(fit.edf), jnp.nan, fitted))
 
 
 @jax.jit

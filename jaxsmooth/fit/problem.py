@@ -8,16 +8,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, pytree
-from jaxsmooth.bases import Basis, SmoothingSpline, registry
+from jaxsmooth.bases import SmoothingSpline, registry, shapes
 from jaxsmooth.bases.spline import Spline, locate
+from jaxsmooth.fit import blocks
+from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.response import Fit, Response, Rows
 from jaxsmooth.fit.solver import Solution
-from jaxsmooth.linalg import coordinates
 from jaxsmooth.linalg.dense import Design
-from jaxsmooth.linalg.loops import map_rows
+from jaxsmooth.linalg.mixed import Mixed
 from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.status import InputError, warn
 
@@ -33,11 +35,23 @@ class Request:
 
     plans: tuple[registry.Plan, ...]
     rows: Rows
+    constraints: AnyArray
     names: Names = field(metadata=STATIC)
+    select: bool = field(metadata=STATIC)
 
 
 def read(
-    x: Any, y: Any, weights: Any, lam: Any, basis: Any, k: Any, period: Any, *others: Any
+    x: Any,
+    y: Any,
+    weights: Any,
+    lam: Any,
+    basis: Any,
+    k: Any,
+    period: Any,
+    *others: Any,
+    options: Options | None = None,
+    select: bool = False,
+    shape: Any = None,
 ) -> tuple[Precision, Request]:
     """Check the arguments. `others` are further inputs that bear on the precision."""
     columns = inputs.columns("x", x)
@@ -45,13 +59,18 @@ def read(
     if columns[0][1].ndim == 0:
         raise InputError("x must have shape (n,) or (n, d), not ().")
     n = inputs.integer("The number of rows of x", len(columns[0][1]), 2)
-    rows = Rows.read(n, y, weights, lam, d)
+    bases, options = _each("basis", basis, d), options or Options.read("gaussian", "GCV")
+    if "ss" in bases:
+        options.require_plain("basis='ss'", ("GCV", "LOOCV"))
+        if select:
+            raise InputError("basis='ss' cannot take select=True.")
+    count = d + select * sum(name != "cc" for name in bases)
+    rows = Rows.read(n, y, weights, lam, count, options)
     precision = Precision.of(columns, rows, period, others)
     labels = [
         f"x[{name!r}]" if name else f"x[:, {j}]" if d > 1 else "x"
         for j, (name, _) in enumerate(columns)
     ]
-    bases = _each("basis", basis, d)
     periods = [period] if d == 1 else _each("period", period, d)
     if d > 1 and not isinstance(period, list | tuple) and "cc" in bases:
         periods = [period if name == "cc" else None for name in bases]
@@ -66,7 +85,9 @@ def read(
     rows = rows.centred(precision).padded(precision)
     if precision.on_host:
         plans = [plan.padded(len(rows.y)) for plan in plans]
-    return precision, Request(tuple(plans), rows, tuple(name for name, _ in columns))
+    constraints = _constraints(plans, [shape] if d == 1 else _each("shape", shape, d))
+    names = tuple(name for name, _ in columns)
+    return precision, Request(tuple(plans), rows, constraints, names, select)
 
 
 def read_new(x: Any, names: Names) -> list[AnyArray]:
@@ -89,6 +110,19 @@ def _each(name: str, option: Any, count: int) -> Sequence[Any]:
             f"{name} must be one value or one per column of x ({count}), not {len(option)} values."
         )
     return option
+
+
+def _constraints(plans: list[registry.Plan], wanted: Sequence[Any]) -> AnyArray:
+    """What the shapes ask of the coefficients, if any is given."""
+    if all(shape is None for shape in wanted):
+        return None
+    parts = []
+    for plan, shape in zip(plans, wanted, strict=True):
+        if shape is not None and plan.name != "ps":
+            raise InputError(f"shape needs basis='ps', not {plan.name!r}.")
+        free = np.zeros((0, plan.k - (plan.name == "cc")))
+        parts.append(free if shape is None else shapes.constraints(shape, plan.k))
+    return scipy.linalg.block_diag(*parts)
 
 
 def _review_additive(labels: list[str], plans: list[registry.Plan]) -> None:
@@ -151,6 +185,8 @@ class Problem:
     smoother: Smoother
     design: Design | Chain
     response: Response
+    mixed: Mixed | None
+    constraints: jax.Array | None
 
     @classmethod
     def of(cls, request: Request) -> "Problem":
@@ -161,25 +197,24 @@ class Problem:
         ]
         bases = tuple(plan.build() for plan in request.plans)
         smoother = Smoother(bases, request.names)
-        units = [plan.x.unit for plan in request.plans]
+        xs, rows = [plan.x for plan in request.plans], request.rows
         design: Design | Chain
+        mixed, constraints, penalty_unit = None, None, 1.0
         if smoother.classical:
-            design = Chain(bases[0].breaks, locate(bases[0].breaks, units[0]))
+            design = Chain(bases[0].breaks, locate(bases[0].breaks, xs[0].unit))
             penalty_unit = bases[0].axis.length ** 3
         else:
-            blocks = [
-                _block(basis, unit, intercept=j == 0)
-                for j, (basis, unit) in enumerate(zip(bases, units, strict=True))
-            ]
-            design = (
-                blocks[0]
-                if len(blocks) == 1
-                else coordinates.from_blocks(blocks, request.rows.layout)
-            )
-            penalty_unit = 1.0
-        return cls(
-            smoother, design, Response.of(request.rows, jnp.stack(sound).all(), True, penalty_unit)
-        )
+            design = blocks.design(bases, xs, rows.layout, request.select)
+            if rows.options.likelihood:
+                mixed = blocks.mixed(design, bases, xs)
+            if request.constraints is not None:
+                constraints = request.constraints @ design.to_coef
+        response = Response.of(rows, jnp.stack(sound).all(), True, penalty_unit)
+        return cls(smoother, design, response, mixed, constraints)
+
+    def solve(self) -> Solution:
+        """Fit."""
+        return self.response.solve(self.design, self.mixed, self.constraints)
 
     def report(self, solved: Solution) -> Fit:
         """A solution in the user's units."""
@@ -189,14 +224,3 @@ class Problem:
         coef, constant = self.design.to_coef @ solution, self.smoother.bases[0].null_space[:, 0]
         coef += centre * jnp.pad(constant, (0, len(coef) - len(constant)))
         return self.response.report(solved, coef, self.design.aliased.any())
-
-
-def _block(basis: Basis, unit: jax.Array, intercept: bool) -> Design:
-    """One smooth's design. Only the first smooth keeps its constant."""
-    rotation, penalty = coordinates.diagonalise(basis.root, basis.null_space)
-    skip = 0 if intercept else 1
-    rotation, penalty = rotation[:, skip:], penalty[skip:, skip:]
-    columns = map_rows(basis.curve(rotation).at, unit)
-    size, nullity = basis.null_space.shape
-    aliased = jnp.zeros_like(penalty[0])
-    return Design(columns, penalty[None], aliased, rotation, nullity - skip, size - nullity)

@@ -1,7 +1,4 @@
-"""The solver, for a problem whose unpenalised columns have been eliminated.
-
-What compiles depends on the sizes of the smooths, and not on n or on the other terms.
-"""
+"""The solvers as formula models call them, on columns whose penalties are diagonal."""
 
 import functools
 
@@ -9,38 +6,75 @@ import jax
 import jax.numpy as jnp
 
 from jaxsmooth.arrays import precise
-from jaxsmooth.fit import solver
-from jaxsmooth.fit.criteria import GCV, REML, LeaveOneOut
+from jaxsmooth.families.outcome import Outcome
+from jaxsmooth.fit import generalized, solver
+from jaxsmooth.fit.criteria import GCV, Criterion, LeaveOneOut, Likelihood
+from jaxsmooth.fit.laplace import Selection
+from jaxsmooth.fit.options import Options
+from jaxsmooth.fit.pirls import Regression
 from jaxsmooth.linalg.dense import Design
+from jaxsmooth.linalg.mixed import Mixed
 
-METHODS = ("GCV", "REML", "LOOCV")
 
-
-@functools.partial(jax.jit, static_argnames=("method", "width"))
+@functools.partial(jax.jit, static_argnames=("given", "width"))
 @precise
-def solve(
+def least_squares(
     rows: jax.Array,
     diagonals: jax.Array,
-    n: jax.Array,
-    lam: jax.Array | None,
-    room: jax.Array | None,
-    method: str,
+    sizes: jax.Array,
+    held: jax.Array | None,
+    options: Options,
+    constraints: jax.Array | None,
+    extra: jax.Array | None,
+    given: bool,
     width: int,
-) -> tuple[solver.Solution, jax.Array]:
-    """Fit the last column of `rows` by the others. Also returns the inverse Cholesky factor.
+) -> solver.Solution:
+    """Fit the last column of `rows` by the others, once unpenalised columns are eliminated.
 
-    Each diagonal penalty touches `width` columns at most, and `n` is the number of observations
-    less the eliminated columns. Only LOOCV needs the rows one by one, with their `room`; for the
-    other methods a triangular factor serves.
+    `sizes` counts the observations and the eliminated columns. What compiles depends on neither,
+    since a triangular factor serves for `rows`. LOOCV alone needs them one by one, with their room
+    as `extra`. For ML, `extra` is the rows that the elimination took.
     """
-    X, y = rows[:, :-1], rows[:, -1]
-    weights, identity = jnp.ones_like(y), jnp.eye(X.shape[1], dtype=y.dtype)
-    design = Design(X, jax.vmap(jnp.diag)(diagonals), jnp.zeros_like(X[0]), identity, 0, width)
+    X, y, (n, eliminated) = rows[:, :-1], rows[:, -1], sizes
+    weights, design = jnp.ones_like(y), _design(X, diagonals, jnp.zeros_like(X[0]), 0, width)
     system = design.system(y, weights)
-    criterion = (
-        {"GCV": GCV, "REML": REML}[method](n)
-        if room is None
-        else LeaveOneOut(n, design, y, weights, room)
-    )
-    solved = solver.solve(system, criterion, lam)
-    return solved, system.half_inverse(solved.lam)
+    shared = {"gamma": options.gamma, "held": held, "eliminated": eliminated}
+    criterion: Criterion
+    if extra is None:
+        criterion = Likelihood(n, eliminated, **shared) if options.likelihood else GCV(n, **shared)
+    elif options.method == "ML":
+        random = design.from_sums(system.pilot, system.gram + extra.T @ extra, system.score, y @ y)
+        criterion = Likelihood(n, 0.0, random, **shared)
+    else:
+        criterion = LeaveOneOut(n, design, y, weights, extra, **shared)
+    return solver.solve(system, criterion, held if given else None, constraints)
+
+
+@functools.partial(jax.jit, static_argnames=("given", "free", "width"))
+@precise
+def iterate(
+    columns: jax.Array,
+    rows: jax.Array,
+    diagonals: jax.Array,
+    aliased: jax.Array,
+    effects: jax.Array,
+    held: jax.Array | None,
+    options: Options,
+    constraints: jax.Array | None,
+    given: bool,
+    free: int,
+    width: int,
+) -> generalized.Generalized:
+    """Fit any family. `rows` holds y, the weights and the offset."""
+    design = _design(columns, diagonals, aliased, free, width)
+    model = Regression(design, Outcome.of(options.family, rows[0], rows[1]), rows[2])
+    mixed = Mixed.of(design, effects) if options.likelihood else None
+    task = Selection(model, mixed, options.gamma, held, options.method)
+    return generalized.solve(task, given, constraints)
+
+
+def _design(
+    columns: jax.Array, diagonals: jax.Array, aliased: jax.Array, free: int, width: int
+) -> Design:
+    identity = jnp.eye(len(aliased), dtype=aliased.dtype)
+    return Design(columns, diagonals[:, None] * identity[None], aliased, identity, free, width)

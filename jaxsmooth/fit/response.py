@@ -8,15 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
 
-from jaxsmooth import inputs
+from jaxsmooth import families, inputs
 from jaxsmooth.arrays import AnyArray, Precision, bucket, is_traced, pad, pytree
-from jaxsmooth.fit import solver
-from jaxsmooth.fit.criteria import GCV, LeaveOneOut
-from jaxsmooth.linalg.dense import Design
+from jaxsmooth.families.outcome import Outcome
+from jaxsmooth.families.special import log_or_zero
+from jaxsmooth.fit import generalized, solver
+from jaxsmooth.fit.criteria import GCV, Criterion, LeaveOneOut, Likelihood
+from jaxsmooth.fit.laplace import Selection
+from jaxsmooth.fit.options import Options
+from jaxsmooth.fit.pirls import Regression
+from jaxsmooth.linalg.dense import Dense, Design
+from jaxsmooth.linalg.mixed import Mixed
 from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.status import Status
-
-METHODS = ("GCV", "LOOCV")
 
 
 @pytree
@@ -24,32 +28,34 @@ class Rows:
     """y, weights and λ as the user gave them.
 
     `layout` is what is known of the weights before tracing. Coordinates are chosen from it, so
-    that a batch of weights can share them. `origin` has been taken from y.
+    that a batch of weights can share them. `chosen` marks entries of `lam` that are to be selected
+    after all. `origin` has been taken from y.
     """
 
     y: AnyArray
     weights: AnyArray
     layout: AnyArray
     lam: AnyArray
+    chosen: AnyArray
+    options: Options
     origin: AnyArray = 0.0
 
     @classmethod
-    def read(cls, rows: int, y: Any, weights: Any, lam: Any, penalties: int) -> "Rows":
+    def read(
+        cls, rows: int, y: Any, weights: Any, lam: Any, penalties: int, options: Options
+    ) -> "Rows":
         """Check the arguments that every fit shares."""
-        weights = inputs.weights(weights, rows)
+        y, weights = inputs.floating(inputs.vector("y", y, rows)), inputs.weights(weights, rows)
         layout = (
             np.ones(rows) if is_traced(weights) else np.asarray(weights) / np.asarray(weights).max()
         )
-        return cls(
-            inputs.floating(inputs.vector("y", y, rows)),
-            weights,
-            layout,
-            inputs.lam(lam, penalties),
-        )
+        if not options.family.linear and not is_traced(y, weights):
+            families.check_response(options.family, "y", np.asarray(y), np.asarray(weights))
+        return cls(y, weights, layout, *inputs.lam(lam, penalties), options)
 
     def centred(self, precision: Precision) -> "Rows":
         """Centre a NumPy y that is about to lose digits."""
-        if precision.on_host or isinstance(self.y, jax.Array):
+        if precision.on_host or isinstance(self.y, jax.Array) or not self.options.family.linear:
             return self
         origin = np.median(self.y[self.layout > 0])
         return replace(self, y=self.y - origin, origin=origin)
@@ -59,7 +65,8 @@ class Rows:
         if not precision.on_host:
             return self
         size = bucket(len(self.y))
-        return Rows(pad(self.y, size), pad(self.weights, size), pad(self.layout, size), self.lam)
+        y, weights, layout = (pad(a, size) for a in (self.y, self.weights, self.layout))
+        return replace(self, y=y, weights=weights, layout=layout)
 
 
 @pytree
@@ -77,7 +84,9 @@ class Fit:
     score : float
         The criterion at `lam`. The GCV score is n·rss / (n − edf)².
     scale : float
-        The estimated variance of a row of unit weight, rss / (n − edf).
+        The variance of a row of unit weight, rss / (n − edf); or the family's dispersion.
+    theta : dict
+        The family's extra parameters.
     n : int
         The number of rows with positive weight.
     status : int
@@ -89,6 +98,7 @@ class Fit:
     edf: AnyArray
     score: AnyArray
     scale: AnyArray
+    theta: dict[str, AnyArray]
     n: AnyArray
     status: AnyArray
 
@@ -107,12 +117,15 @@ class Fit:
 class Response:
     """y within [−1, 1] and weights that average 1, with what it takes to undo that.
 
-    `lam_unit` is the user's λ when the system's is 1.
+    Other families than the Gaussian keep their units. `lam_unit` is the user's λ when the system's
+    is 1. `lam` is None unless all are given; otherwise any that are given are `held`.
     """
 
     y: jax.Array
     weights: jax.Array
     lam: jax.Array | None
+    held: jax.Array | None
+    options: Options
     n: jax.Array
     centre: jax.Array
     spread: jax.Array
@@ -133,19 +146,29 @@ class Response:
         valid = valid & good_y.all() & good_weights.all() & (weights > 0).any()
         weights = jnp.where((weights > 0).any(), weights, 1)
         n = jnp.sum(weights > 0).astype(y.dtype)
-        weight_unit = stop_gradient(weights.sum() / n)
-        weights = weights / weight_unit
-        centre = stop_gradient(weights @ y / n) if centred else jnp.zeros_like(n)
-        spread = stop_gradient(jnp.where(weights > 0, jnp.abs(y - centre), 0).max())
-        spread = jnp.where(spread > 0, spread, 1)
-        lam, lam_unit = rows.lam, weight_unit * penalty_unit
+        centre, spread, weight_unit = jnp.zeros_like(n), jnp.ones_like(n), jnp.ones_like(n)
+        if (family := rows.options.family).linear:
+            weight_unit = stop_gradient(weights.sum() / n)
+            weights = weights / weight_unit
+            centre = stop_gradient(weights @ y / n) if centred else centre
+            spread = stop_gradient(jnp.where(weights > 0, jnp.abs(y - centre), 0).max())
+            spread = jnp.where(spread > 0, spread, 1)
+        else:
+            valid &= (family.admits(y) | (weights == 0)).all()
+            y = jnp.where(family.admits(y), y, 0.5)
+        lam, lam_unit, held = rows.lam, weight_unit * penalty_unit, None
         if lam is not None:
             good_lam = jnp.isfinite(lam) & (lam >= 0)
             lam, valid = jnp.where(good_lam, lam / lam_unit, 1), valid & good_lam.all()
+        if rows.chosen is not None:
+            lam, held = None, jnp.where(rows.chosen, jnp.nan, lam)
+        valid &= rows.options.gamma > 0
         return cls(
             (y - centre) / spread,
             weights,
             lam,
+            held,
+            rows.options,
             n,
             centre + rows.origin,
             spread,
@@ -159,11 +182,36 @@ class Response:
         """The user's weighted square when the system's is 1."""
         return self.weight_unit * self.spread**2
 
-    def solve(self, design: Design | Chain, method: str = "GCV") -> solver.Solution:
-        """Fit by one of `METHODS`, or at the given λ."""
-        n, y, weights = self.n, self.y, self.weights
-        criterion = GCV(n) if method == "GCV" else LeaveOneOut(n, design, y, weights)
-        return solver.solve(design.system(y, weights), criterion, self.lam)
+    def solve(
+        self,
+        design: Design | Chain,
+        mixed: Mixed | None = None,
+        constraints: jax.Array | None = None,
+        offset: jax.Array | None = None,
+    ) -> solver.Solution:
+        """Fit at the given λ or the best, with the score in the user's units.
+
+        Likelihoods need the `mixed` view. For least squares, y has had any offset taken off.
+        """
+        n, y, weights, options = self.n, self.y, self.weights, self.options
+        if isinstance(design, Design) and not options.family.linear:
+            outcome, given = Outcome.of(options.family, y, weights), self.lam is not None
+            model = Regression(design, outcome, jnp.zeros_like(y) if offset is None else offset)
+            held = self.lam if given else self.held
+            task = Selection(model, mixed, options.gamma, held, options.method)
+            return generalized.solve(task, given, constraints)
+        system = design.system(y, weights)
+        if mixed is None or not isinstance(system, Dense):
+            criterion: Criterion = GCV(n, gamma=options.gamma, held=self.held)
+            if options.method == "LOOCV":
+                criterion = LeaveOneOut(n, design, y, weights, held=self.held)
+            solved = solver.solve(system, criterion, self.lam, constraints)
+            return replace(solved, score=self.variance_unit * solved.score)
+        fixed, random = (0.0, mixed.restrict(system)) if options.method == "ML" else (mixed.count, None)
+        criterion = Likelihood(n, fixed, random, gamma=options.gamma, held=self.held)
+        solved = solver.solve(system, criterion, self.lam, constraints)
+        units = criterion.freedom * jnp.log(self.spread) - log_or_zero(weights).sum() / 2 / options.gamma
+        return replace(solved, score=solved.score + units - (mixed.log_unit if random is None else 0))
 
     def report(
         self, solved: solver.Solution, coef: jax.Array, aliased: jax.Array | bool = False
@@ -175,9 +223,9 @@ class Response:
         status = jnp.where(self.valid, status, Status.BAD_INPUT.value).astype(jnp.int32)
         rss, edf = solved.terms
         left = jnp.maximum(self.n - edf, self.n * jnp.finfo(edf.dtype).eps)
-        scale = self.variance_unit * rss / left
-        numbers = coef, solved.lam * self.lam_unit, edf, self.variance_unit * solved.score, scale
-        coef, lam, edf, score, scale = (
-            jnp.where(status < Status.SINGULAR.value, a, jnp.nan) for a in numbers
-        )
-        return Fit(coef, lam, edf, score, scale, self.n.astype(jnp.int32), status)
+        scale, theta = self.variance_unit * rss / left, {}
+        if isinstance(solved, generalized.Generalized):
+            scale, theta = solved.scale, solved.theta
+        numbers = coef, solved.lam * self.lam_unit, edf, solved.score, scale, theta
+        numbers = jax.tree.map(lambda a: jnp.where(status < Status.SINGULAR.value, a, jnp.nan), numbers)
+        return Fit(*numbers, self.n.astype(jnp.int32), status)

@@ -1,7 +1,8 @@
 """Minimise a criterion over a vector of log λ: a global scan, then Newton steps by autodiff."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -32,40 +33,70 @@ class Minimum(NamedTuple):
     converged: jax.Array
 
 
-class _State(NamedTuple):
+class Box(NamedTuple):
+    """Where a descent starts, and its bounds."""
+
+    start: jax.Array
+    lower: jax.Array
+    upper: jax.Array
+
+
+class Descent(NamedTuple):
+    """The last accepted point, its value, and the next step."""
+
     point: jax.Array
     value: jax.Array
     step: jax.Array
+    memory: Any
     converged: jax.Array
     passes: int | jax.Array
 
 
 def minimise(
-    criterion: Callable[[T], jax.Array], landscape: Landscape[T], system: System, n: jax.Array
+    criterion: Callable[[T], jax.Array],
+    landscape: Landscape[T],
+    system: System,
+    n: jax.Array,
+    held: jax.Array | None,
 ) -> Minimum:
     """Find the global minimum of `criterion`, whose rounding error grows with the `n` rows."""
+
+    def near(centre: jax.Array, _: None) -> tuple[Objective, None]:
+        terms = landscape.near(jnp.exp(centre))
+        return lambda log_lam: criterion(terms(jnp.exp(log_lam))), None
+
+    box = scan(criterion, landscape, system, held)
+    state = descend(near, box, 100 * jnp.finfo(n.dtype).eps * n, None)
+    point = jnp.clip(state.point + state.step, box.lower, box.upper)
+    return Minimum(point, (box.lower < point) & (point < box.upper), state.converged)
+
+
+def scan(
+    criterion: Callable[[T], jax.Array],
+    landscape: Landscape[T],
+    system: System,
+    held: jax.Array | None,
+) -> Box:
+    """Try each λ over its whole range. A λ that is `held`, and not NaN, is pinned by its bounds."""
     span = system.span()
     upper = jnp.minimum(span.flat + BOUND_MARGIN, span.middle + landscape.reach)
-    lower = jnp.clip(system.lowest(), span.rough - BOUND_MARGIN, upper)
-    first = jnp.maximum(span.rough - SCAN_MARGIN, lower)
+    lower, middle = jnp.clip(system.lowest(), span.rough - BOUND_MARGIN, upper), span.middle
+    if held is not None:
+        given = jnp.maximum(jnp.log(held), span.rough - 3 * BOUND_MARGIN)
+        lower, middle, upper = (jnp.where(jnp.isnan(held), a, given) for a in (lower, middle, upper))
+    first = jnp.clip(span.rough - SCAN_MARGIN, lower, upper)
     spacing = (jnp.clip(span.flat + SCAN_MARGIN, first, upper) - first) / (SCAN_POINTS - 3)
 
-    def scan(turn: jax.Array, point: jax.Array) -> jax.Array:
-        j = turn % len(point)
+    def turn(count: jax.Array, point: jax.Array) -> jax.Array:
+        j = count % len(point)
         grid = first[j] + spacing[j] * jnp.arange(-1, SCAN_POINTS - 1, dtype=point.dtype)
         grid = grid.at[0].set(lower[j]).at[-1].set(upper[j])
-        terms = landscape.along(jnp.exp(point.at[j].set(span.middle[j])), j)
+        terms = landscape.along(jnp.exp(point.at[j].set(middle[j])), j)
         values = jax.vmap(lambda t: criterion(terms(jnp.exp(t))))(grid)
         return point.at[j].set(_lowest(grid, values, spacing[j]))
 
-    def near(centre: jax.Array) -> Objective:
-        terms = landscape.near(jnp.exp(centre))
-        return lambda log_lam: criterion(terms(jnp.exp(log_lam)))
-
     # Each λ is scanned with the others held; again, once the others have moved.
-    start = jax.lax.fori_loop(0, 2 * len(lower) - 1, scan, span.middle)
-    point, converged = _descend(near, start, lower, upper, 100 * jnp.finfo(n.dtype).eps * n)
-    return Minimum(point, (lower < point) & (point < upper), converged)
+    return Box(jax.lax.fori_loop(0, 2 * len(lower) - 1, turn, middle), lower, upper)
 
 
 def _lowest(grid: jax.Array, values: jax.Array, spacing: jax.Array) -> jax.Array:
@@ -80,20 +111,21 @@ def _lowest(grid: jax.Array, values: jax.Array, spacing: jax.Array) -> jax.Array
     return (grid + spacing * jnp.pad(shift, 2))[::-1][jnp.argmin(values[::-1])]
 
 
-def _descend(
-    near: Callable[[jax.Array], Objective],
-    start: jax.Array,
-    lower: jax.Array,
-    upper: jax.Array,
-    rounding: jax.Array,
-) -> tuple[jax.Array, jax.Array]:
-    """Projected Newton with backtracking, at one evaluation per pass."""
+def descend(
+    near: Callable[[jax.Array, T], tuple[Objective, T]], box: Box, rounding: jax.Array, memory: T
+) -> Descent:
+    """Projected Newton with backtracking, at one evaluation per pass.
+
+    `near` gives the objective around a point. It may keep a `memory` of the last accepted point.
+    """
+    start, lower, upper = box
     # Convergence is quadratic, so a last step this short leaves an error of √eps.
     tolerance = float(jnp.finfo(start.dtype).eps) ** 0.25
 
-    def advance(state: _State) -> _State:
+    def advance(state: Descent) -> Descent:
         trial = jnp.clip(state.point + state.step, lower, upper)
-        value, slope, hessian = derivatives(near(trial), trial)
+        objective, memory = near(trial, state.memory)
+        value, slope, hessian = derivatives(objective, trial)
         held = ((trial <= lower) & (slope > 0)) | ((trial >= upper) & (slope < 0))
         step = newton_step(slope, hessian, ~held & (jnp.abs(slope) > FLAT_SLOPE), LONGEST_STEP)
         # Where the objective only decays like exp(−|t|), Newton would crawl a unit at a time.
@@ -106,20 +138,20 @@ def _descend(
         step = jnp.where(tail, jnp.where(slope < 0, upper, lower) - trial, step)
         better = (value <= state.value + rounding) & jnp.isfinite(step).all()
         step = jnp.where(better, step, state.step / 4)
-        return _State(
+        return Descent(
             jnp.where(better, trial, state.point),
             jnp.where(better, value, state.value),
             step,
+            jax.tree.map(functools.partial(jnp.where, better), memory, state.memory),
             jnp.abs(step).max() < tolerance,
             state.passes + 1,
         )
 
-    state = _State(
-        start, jnp.array(jnp.inf, start.dtype), jnp.zeros_like(start), jnp.array(False), 0
+    state = Descent(
+        start, jnp.array(jnp.inf, start.dtype), jnp.zeros_like(start), memory, jnp.array(False), 0
     )
     state = jax.lax.while_loop(lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, state)
-    converged = state.converged & jnp.isfinite(state.value)
-    return jnp.clip(state.point + state.step, lower, upper), converged
+    return state._replace(converged=state.converged & jnp.isfinite(state.value))
 
 
 def derivatives(objective: Objective, point: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -132,6 +164,8 @@ def derivatives(objective: Objective, point: jax.Array) -> tuple[jax.Array, jax.
         return value, slope, bend
 
     axes = jnp.eye(len(point), dtype=point.dtype)
+    if not len(point):
+        return objective(point), point, axes
     if len(point) == 1:
         value, slope, bend = along(axes[0], axes[0])
         return value, slope[None], bend[None, None]
@@ -143,7 +177,7 @@ def derivatives(objective: Objective, point: jax.Array) -> tuple[jax.Array, jax.
 def newton_step(slope: jax.Array, hessian: jax.Array, free: jax.Array, longest: float) -> jax.Array:
     """A downhill step in the `free` coordinates, at most `longest` along each principal axis."""
     slope = jnp.where(free, slope, 0)
-    hessian = restrict(hessian, free)
+    hessian = _restrict(hessian, free)
     bends, axes = (
         jnp.linalg.eigh(hessian) if len(slope) > 1 else (hessian[0], jnp.ones_like(hessian))
     )
@@ -151,7 +185,21 @@ def newton_step(slope: jax.Array, hessian: jax.Array, free: jax.Array, longest: 
     return -jnp.sum(axes * jnp.clip(lengths, -longest, longest)[None, :], axis=1)
 
 
-def restrict(hessian: jax.Array, free: jax.Array) -> jax.Array:
+def follow(
+    slope: Callable[..., jax.Array],
+    point: jax.Array,
+    interior: jax.Array,
+    data: tuple[Any, ...],
+    tangents: tuple[Any, ...],
+) -> jax.Array:
+    """How a minimum moves with the data: so that `slope(point, *data)` stays zero."""
+    hessian = jax.jacfwd(slope)(point, *data)
+    free = interior & (jnp.diag(hessian) > FLAT_SLOPE)
+    _, push = jax.jvp(functools.partial(slope, point), data, tangents)
+    return -jnp.linalg.inv(_restrict(hessian, free)) @ jnp.where(free, push, 0)
+
+
+def _restrict(hessian: jax.Array, free: jax.Array) -> jax.Array:
     """Replace the rows and columns of held coordinates by those of the identity."""
     return jnp.where(
         free[:, None] & free[None, :], hessian, jnp.eye(len(free), dtype=hessian.dtype)

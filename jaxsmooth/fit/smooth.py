@@ -1,17 +1,21 @@
 """Fit a smooth curve, or a sum of them."""
 
 import functools
+import math
 from dataclasses import field, replace
 from typing import Any
 
 import jax
 
 from jaxsmooth import inputs, status
-from jaxsmooth.arrays import STATIC, AnyArray, is_traced, namespace, precise, pytree
+from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, namespace, precise, pytree
 from jaxsmooth.bases.spline import Spline
+from jaxsmooth.families import Family
+from jaxsmooth.families.outcome import slope_of
 from jaxsmooth.fit import problem
+from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.problem import Names, Problem, Request
-from jaxsmooth.fit.response import METHODS, Fit
+from jaxsmooth.fit.response import Fit
 from jaxsmooth.fit.score import Score
 
 
@@ -24,22 +28,35 @@ class Smooth(Fit):
 
     _curves: tuple[Spline, ...]
     _names: Names = field(metadata=STATIC)
+    family: Family = field(metadata=STATIC)
 
     @classmethod
     def of(cls, problem: Problem, fit: Fit) -> "Smooth":
         """Attach the curves to a fit."""
         smoother = problem.smoother
-        whole = cls(**vars(fit), _curves=smoother.curves(fit.coef), _names=smoother.names)
+        curves, family = smoother.curves(fit.coef), problem.response.options.family
+        whole = cls(**vars(fit), _curves=curves, _names=smoother.names, family=family)
         return replace(whole, coef=fit.coef[:, 0]) if smoother.classical else whole
 
     def __call__(self, x_new: Any) -> AnyArray:
-        """The fitted function at `x_new`."""
+        """The fitted mean at `x_new`."""
+        return self.family.mean(self.linear_predictor(x_new))
+
+    def linear_predictor(self, x_new: Any) -> AnyArray:
+        """The sum of the smooths, which is the fit on the scale of the link."""
         first, *others = self._terms(x_new, 0)
         return sum(others, first)
 
     def derivative(self, x_new: Any, order: int = 1) -> AnyArray:
-        """The derivative of order 1 to 3; for an additive model, one column per predictor."""
-        terms = self._terms(x_new, inputs.integer("order", order, 1, 3))
+        """The mean's derivative of order 1 to 3; for an additive model, a column per predictor."""
+        terms = self._terms(x_new, order := inputs.integer("order", order, 1, 3))
+        if self.family.link != "identity":
+            lower = [self._terms(x_new, d) for d in range(1, order)]
+            eta = self.linear_predictor(x_new)
+            terms = [
+                Precision.of(eta).run(_through_link, eta, slopes, family=self.family)
+                for slopes in zip(*lower, terms, strict=True)
+            ]
         return terms[0] if len(terms) == 1 else namespace(terms).stack(terms, axis=-1)
 
     def _terms(self, x_new: Any, order: int) -> list[AnyArray]:
@@ -62,10 +79,13 @@ def smooth(
     weights: Any = None,
     lam: Any = None,
     method: str = "GCV",
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     period: Any = None,
+    gamma: Any = 1.0,
+    select: bool = False,
+    shape: Any = None,
 ) -> Smooth:
-    """Minimise Σ w (y − f(x))² + λ·roughness(f) over a spline f.
+    """Minimise Σ w (y − f(x))², or a family's deviance, plus λ·roughness(f) over a spline f.
 
     The whole fit, from placing knots to selecting λ, works under `jit`, `vmap` and `grad`.
 
@@ -80,11 +100,19 @@ def smooth(
     k : int, or one per column
         The size of the basis, as in mgcv. `"ss"` ignores it.
     lam : float, or one per column, optional
-        By default, the values that minimise the criterion.
-    method : {"GCV", "LOOCV"}
-        The criterion: generalised or exact leave-one-out cross-validation.
+        By default, and for each None, the value that minimises the criterion.
+    method : {"GCV", "REML", "ML", "fREML", "LOOCV"}
+        The criterion. GCV means UBRE if the scale is known, and REML if the family has parameters
+        to estimate.
+    family : name, or an object from `jaxsmooth.families`
     period : float or (start, end), or one per column, optional
         The cycle of a `"cc"` smooth.
+    gamma : float
+        The criterion's charge per degree of freedom. Above 1 it gives smoother fits.
+    select : bool
+        Give each smooth's straight line a λ too, after its own, so that it can vanish.
+    shape : {"increasing", "decreasing", "convex", "concave"}, a pair, or one per column, optional
+        A constraint on a `"ps"` smooth.
 
     Examples
     --------
@@ -94,9 +122,13 @@ def smooth(
     >>> print(f"{fit.edf:.3f} {fit.score:.1f} {fit.scale:.1f}")
     3.465 4062.7 3577.3
     """
-    inputs.model(method, family, METHODS)
-    precision, request = problem.read(x, y, weights, lam, basis, k, period)
-    fit = precision.run(_fit, request, method=method)
+    precision, request = problem.read(
+        *(x, y, weights, lam, basis, k, period),
+        options=Options.read(family, method, gamma),
+        select=inputs.flag("select", select),
+        shape=shape,
+    )
+    fit = precision.run(_fit, request)
     status.report(fit.status, "x")
     return replace(fit, coef=trim(fit.coef, request))
 
@@ -128,11 +160,22 @@ def trim(coef: AnyArray, request: Request) -> AnyArray:
     )
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@functools.partial(jax.jit, static_argnames="family")
+def _through_link(eta: jax.Array, slopes: tuple[jax.Array, ...], family: Family) -> jax.Array:
+    """The mean's derivative, from those of η up to the same order."""
+
+    def mean(t: jax.Array) -> jax.Array:
+        moves = (slope * t**d / math.factorial(d) for d, slope in enumerate(slopes, 1))
+        return family.mean(sum(moves, eta))
+
+    return functools.reduce(lambda f, _: functools.partial(slope_of, f), slopes, mean)(0 * eta)
+
+
+@jax.jit
 @precise
-def _fit(request: Request, method: str) -> Smooth:
+def _fit(request: Request) -> Smooth:
     built = Problem.of(request)
-    return Smooth.of(built, built.report(built.response.solve(built.design, method)))
+    return Smooth.of(built, built.report(built.solve()))
 
 
 @jax.jit

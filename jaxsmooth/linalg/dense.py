@@ -8,10 +8,11 @@ from jax.lax import stop_gradient
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from jaxsmooth.arrays import STATIC, pytree
-from jaxsmooth.linalg import tridiagonal
-from jaxsmooth.linalg.frozen import Frozen
+from jaxsmooth.linalg import cone, tridiagonal
+from jaxsmooth.linalg.frozen import Centre, Frozen, FrozenEvidence
 from jaxsmooth.linalg.gram import sums
-from jaxsmooth.linalg.system import Landscape, Span, Terms
+from jaxsmooth.linalg.loops import map_rows
+from jaxsmooth.linalg.system import Evidence, Landscape, Span, Terms
 
 # In rounding errors: the smallest relative pivot that counts as information.
 PIVOT_TOLERANCE = 100
@@ -60,11 +61,17 @@ class Design:
 
     def leverage(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
         """The diagonal of the hat matrix."""
-        X = self.columns
-        return weights * jnp.sum(X @ self.covariance(weights, lam) * X, axis=1)
+        return weights * self.quadratic(self.covariance(weights, lam))
+
+    def quadratic(self, matrix: jax.Array) -> jax.Array:
+        """x' matrix x for each row."""
+        return map_rows(lambda X: jnp.sum(X @ matrix * X, axis=1), self.columns)
 
     def _around(self, pilot: jax.Array, residual: jax.Array, weights: jax.Array) -> "Dense":
-        G, score, rss = sums(self.columns, residual, weights)
+        return self.from_sums(pilot, *sums(self.columns, residual, weights))
+
+    def from_sums(self, pilot: jax.Array, G: jax.Array, score: jax.Array, rss: jax.Array) -> "Dense":
+        """The system with these sums."""
         # A unit ridge holds each aliased coefficient at zero.
         ridge = self.aliased + LIFT * jnp.finfo(G.dtype).eps * stop_gradient(jnp.diag(G))
         G, rank = G + jnp.diag(ridge), jnp.sum(1 - self.aliased)
@@ -125,16 +132,27 @@ class Dense:
         L = self._factor(lam)
         return solve_triangular(L, jnp.eye(len(L), dtype=L.dtype), lower=True)
 
-    def evidence(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The minimised objective, and log|A| − log|Σ λⱼSⱼ| for diagonal penalties of full rank."""
-        L, penalty = self._factor(lam), lam @ self.diagonals
-        step = cho_solve((L, True), self._pull(lam))
-        minimum = self.rss_after(step) + penalty @ (self.pilot + step) ** 2
-        return minimum, jnp.log(jnp.diag(L) ** 2 / penalty).sum()
+    def evidence(self, lam: jax.Array) -> Evidence:
+        """Exact evidence."""
+        L = self._factor(lam)
+        step = cho_solve((L, True), self.pull(lam))
+        minimum = self.rss_after(step) + self.roughness(self.pilot + step) @ lam
+        return Evidence(minimum, 2 * jnp.log(jnp.diag(L)).sum() - self.log_penalty(lam))
 
-    def solve(self, lam: jax.Array) -> jax.Array:
-        """The coefficients."""
-        return self.pilot + cho_solve((self._factor(lam), True), self._pull(lam))
+    def log_penalty(self, lam: jax.Array) -> jax.Array:
+        """log|Σ λⱼSⱼ| on the penalised columns."""
+        free = (self.diagonals.sum(0) == 0).astype(lam.dtype)
+        if self.width or not len(lam):
+            return jnp.log(lam @ self.diagonals + free).sum()
+        total = jnp.tensordot(lam, self.penalties, 1) + jnp.diag(free)
+        return 2 * jnp.log(jnp.diag(jnp.linalg.cholesky(total))).sum()
+
+    def solve(self, lam: jax.Array, constraints: jax.Array | None = None) -> jax.Array:
+        """The coefficients, under any constraints @ coefficients ≥ 0."""
+        solution = self.pilot + cho_solve((self._factor(lam), True), self.pull(lam))
+        if constraints is None:
+            return solution
+        return cone.project(solution, self.inverse(lam), constraints)
 
     def solve_at_middle(self) -> jax.Array:
         """The coefficients at a moderate λ. A batch of y shares the inverse."""
@@ -147,15 +165,25 @@ class Dense:
 
     def landscape(self) -> Landscape[Terms]:
         """The tridiagonal form for one penalty; several have no common reduction."""
+        return Frozen(self) if len(self.penalties) > 1 else self._tridiagonal()[0]
+
+    def marginal(self) -> Landscape[Evidence]:
+        """The same for the evidence."""
         if len(self.penalties) > 1:
-            return Frozen(self)
-        lam = jnp.exp(self.span().middle)
-        inverse, step = self.step(lam)
-        root = jnp.sqrt(lam[0] * self.diagonals[0])[self.free :]
-        v = root * (self.pilot + step)[self.free :]
-        M = jnp.outer(root, root) * inverse[self.free :, self.free :]
-        objective = self.rss_after(step) + jnp.sum(v**2)
-        return tridiagonal.Tridiagonal(*tridiagonal.reduce(M, v), lam[0], objective, self.rank)
+            return FrozenEvidence(self)
+        return tridiagonal.Marginal(*self._tridiagonal(), self.log_penalty)
+
+    def forces(self, solution: jax.Array) -> jax.Array:
+        """Sⱼβ for each penalty."""
+        return self.diagonals * solution[None] if self.width else self.penalties @ solution
+
+    def roughness(self, solution: jax.Array) -> jax.Array:
+        """β'Sⱼβ for each penalty."""
+        return (self.penalties @ solution) @ solution
+
+    def pull(self, lam: jax.Array) -> jax.Array:
+        """Minus half the objective's gradient at the pilot."""
+        return self.score - lam @ (self.penalties @ self.pilot)
 
     @property
     def diagonals(self) -> jax.Array:
@@ -165,7 +193,7 @@ class Dense:
     def step(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
         """A⁻¹, and the move from the pilot to the solution."""
         inverse = self.inverse(lam)
-        return inverse, inverse @ self._pull(lam)
+        return inverse, inverse @ self.pull(lam)
 
     def rss_after(self, step: jax.Array) -> jax.Array:
         """The residual sum of squares, a step away from the pilot."""
@@ -187,6 +215,13 @@ class Dense:
         A = sum((lam[j] * S for j, S in enumerate(self.penalties)), self.gram)
         return jax.lax.linalg.cholesky(A, symmetrize_input=False)
 
-    def _pull(self, lam: jax.Array) -> jax.Array:
-        """Minus half the objective's gradient at the pilot."""
-        return self.score - lam @ (self.penalties @ self.pilot)
+    def _tridiagonal(self) -> tuple[tridiagonal.Tridiagonal, jax.Array]:
+        """The reduced form, and log|A| at its centre."""
+        centre = Centre.of(self, jnp.exp(self.span().middle))
+        lam, step = centre.lam[0], centre.step
+        root = jnp.sqrt(lam * self.diagonals[0])[self.free :]
+        v = root * (self.pilot + step)[self.free :]
+        M = jnp.outer(root, root) * centre.inverse[self.free :, self.free :]
+        objective = self.rss_after(step) + jnp.sum(v**2)
+        reduced = tridiagonal.Tridiagonal(*tridiagonal.reduce(M, v), lam, objective, self.rank)
+        return reduced, centre.log_det

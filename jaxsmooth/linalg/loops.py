@@ -35,9 +35,15 @@ def map_rows(function: Callable[[jax.Array], jax.Array], rows: jax.Array) -> jax
     blocks = -(-len(rows) // BLOCK_ROWS)
     if blocks == 1:
         return function(rows)
-    filled = jnp.pad(rows, (0, blocks * BLOCK_ROWS - len(rows)), mode="edge")
-    result = jax.lax.map(function, filled.reshape(blocks, BLOCK_ROWS))
-    return result.reshape(-1, *result.shape[2:])[: len(rows)]
+    size = -(-len(rows) // blocks)
+    shape = jax.eval_shape(function, rows)
+
+    # The last block overlaps the one before it, since slices are clamped to the array.
+    def fill(i: jax.Array, result: jax.Array) -> jax.Array:
+        block = function(jax.lax.dynamic_slice_in_dim(rows, i * size, size))
+        return jax.lax.dynamic_update_slice_in_dim(result, block, i * size, 0)
+
+    return jax.lax.fori_loop(0, blocks, fill, jnp.zeros(shape.shape, shape.dtype))
 
 
 def sum_rows(part: Callable[[int | jax.Array, int], T], n: int, block: int = BLOCK_ROWS) -> T:

@@ -17,6 +17,13 @@ class Terms(NamedTuple):
     edf: jax.Array
 
 
+class Evidence(NamedTuple):
+    """The minimised objective, and log|A| less the log of the penalty's nonzero eigenvalues."""
+
+    minimum: jax.Array
+    log_ratio: jax.Array
+
+
 class Span(NamedTuple):
     """Values of log λ, each of shape (penalties,), across which the fit goes from rough to flat."""
 

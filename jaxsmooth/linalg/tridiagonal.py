@@ -10,13 +10,14 @@ continued fraction. The reduction costs a sixth of an eigendecomposition.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 
 from jaxsmooth.arrays import pytree
 from jaxsmooth.linalg.loops import tight_scan
-from jaxsmooth.linalg.system import Terms, log_pivot, reach, reciprocal, terms_by_autodiff
+from jaxsmooth.linalg.system import Evidence, Terms, log_pivot, reach, reciprocal, terms_by_autodiff
 
 
 @pytree
@@ -40,9 +41,10 @@ class Tridiagonal:
 
     def near(self, lam: jax.Array) -> Callable[[jax.Array], Terms]:
         """Exact terms, wherever `lam` is."""
-        return lambda lam: terms_by_autodiff(self._factorise, lam[0], self.rank)
+        return lambda lam: terms_by_autodiff(self.factorise, lam[0], self.rank)
 
-    def _factorise(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def factorise(self, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """P, and log|A| − log|A₀|."""
         t = lam / self.lam - 1
 
         def eliminate(
@@ -58,6 +60,32 @@ class Tridiagonal:
             eliminate, (zero, zero), (self.diagonal, self.coupling), reverse=True
         )
         return self.objective + rise, logdet
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """The `Evidence` from the same reduction."""
+
+    reduced: Tridiagonal
+    log_det: jax.Array
+    log_penalty: Callable[[jax.Array], jax.Array]
+
+    @property
+    def reach(self) -> float:
+        """That of the reduction."""
+        return self.reduced.reach
+
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], Evidence]:
+        """Exact evidence, as a function of the only λ."""
+        return lambda other: self._at(other[None])
+
+    def near(self, lam: jax.Array) -> Callable[[jax.Array], Evidence]:
+        """Exact evidence, wherever `lam` is."""
+        return self._at
+
+    def _at(self, lam: jax.Array) -> Evidence:
+        minimum, rise = self.reduced.factorise(lam[0])
+        return Evidence(minimum, self.log_det + rise - self.log_penalty(lam))
 
 
 def reduce(matrix: jax.Array, vector: jax.Array) -> tuple[jax.Array, jax.Array]:

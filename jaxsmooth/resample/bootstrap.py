@@ -11,6 +11,7 @@ from jaxsmooth import inputs, status
 from jaxsmooth.arrays import AnyArray, is_traced, precise, pytree
 from jaxsmooth.fit import problem, solver
 from jaxsmooth.fit.criteria import GCV
+from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.problem import Problem, Request
 from jaxsmooth.fit.smooth import Smooth, trim
 from jaxsmooth.resample import bias, draws, engine
@@ -110,7 +111,7 @@ def bootstrap(
     >>> reps.interval([0.0, 5.0]).fit.round()
     array([ 23., 167.])
     """
-    inputs.model(method, family)
+    Options.read(family, method).require_plain("bootstrap")
     inputs.choice("kind", kind, KINDS)
     count = inputs.integer("replicates", replicates, 1, engine.MAX_REPLICATES)
     seed = draws.read_seed(seed)
@@ -140,7 +141,7 @@ def _prepare(
     request: Request, seed: jax.Array
 ) -> tuple[Source, Smooth, bias.CoefficientBias | bias.KnotBias]:
     built = Problem.of(request)
-    solved = built.response.solve(built.design)
+    solved = built.solve()
     fitted = built.design.fitted(solved.solution)
     leverage = jnp.minimum(built.design.leverage(built.response.weights, solved.lam), MOST_LEVERAGE)
     residuals = (built.response.y - fitted) / jnp.sqrt(1 - leverage)
@@ -158,7 +159,8 @@ def _refit(
     def one(number: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
         y, weights, gamma = KINDS[kind](source, draws.key_for(source.seed, number))
         system = built.design.system(y, weights, jax.lax.stop_gradient(source.solution))
-        fit = built.report(solver.solve(system, GCV(response.n, gamma), response.lam))
+        criterion = GCV(response.n, gamma=gamma, held=response.held)
+        fit = built.report(solver.solve(system, criterion, response.lam))
         return fit.lam, fit.edf, fit.status, fit.coef
 
     return jax.vmap(one)(numbers)

@@ -11,6 +11,7 @@ from jaxsmooth import inputs, status
 from jaxsmooth.arrays import AnyArray, Precision, is_traced, namespace, precise, pytree
 from jaxsmooth.fit import problem, solver
 from jaxsmooth.fit.criteria import GCV
+from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.problem import Problem, Request
 from jaxsmooth.resample import draws, engine
 from jaxsmooth.status import InputError, has_failed
@@ -119,7 +120,7 @@ def cross_validate(
     >>> js.cross_validate(x, y, folds=5, repeats=4).errors.shape
     (4, 5)
     """
-    inputs.model(method, family)
+    Options.read(family, method).require_plain("cross_validate")
     folds = inputs.integer("folds", folds, 2)
     repeats = inputs.integer("repeats", repeats, 1, engine.MAX_REPLICATES // folds)
     seed = draws.read_seed(seed)
@@ -156,7 +157,7 @@ def cross_validate(
 @precise
 def _prepare(request: Request) -> tuple[Problem, jax.Array, jax.Array]:
     built = Problem.of(request)
-    solved = built.response.solve(built.design)
+    solved = built.solve()
     return built, jax.lax.stop_gradient(solved.solution), built.report(solved).status
 
 
@@ -174,7 +175,7 @@ def _refit(
     def one(number: jax.Array) -> tuple[jax.Array, ...]:
         out = assigned[number // folds] == number % folds
         held, kept = jnp.where(out, response.weights, 0), jnp.where(out, 0, response.weights)
-        criterion = GCV(response.n - out.sum().astype(kept.dtype))
+        criterion = GCV(response.n - out.sum().astype(kept.dtype), held=response.held)
         solved = solver.solve(built.design.system(response.y, kept, pilot), criterion, response.lam)
         fit = built.report(solved)
         residuals = jnp.where(out, response.y - built.design.fitted(solved.solution), 0)

@@ -33,7 +33,7 @@ def weighted_rows_first(request: Request) -> tuple[Request, AnyArray]:
         replace(plan, x=replace(plan.x, unit=take(plan.x.unit))) for plan in request.plans
     )
     rows = replace(rows, y=take(rows.y), weights=take(rows.weights), layout=take(rows.layout))
-    return Request(plans, rows, request.names), order
+    return replace(request, plans=plans, rows=rows), order
 
 
 def chunk_size(request: Request, asked: int | None, fits_each: int = 1) -> int:

@@ -1,0 +1,105 @@
+"""Families of counts. A prior weight multiplies the log-likelihood."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import special
+
+from jaxsmooth.arrays import AnyArray
+from jaxsmooth.families.family import ByDensity, Family, Parameter, Theta
+from jaxsmooth.families.links import Mean
+from jaxsmooth.families.special import log_gamma, log_or_zero, log_rising
+
+# The least overdispersion that a search starts from.
+LEAST_EXCESS = 0.05
+
+
+@dataclass(frozen=True)
+class _Counts(Family):
+    link: str = "log"
+    expects, discrete = "a count, not below 0", True
+
+    def start(self, y: jax.Array, w: jax.Array) -> jax.Array:
+        return y + 0.1
+
+    def admits(self, y: AnyArray) -> AnyArray:
+        return y >= 0
+
+
+@dataclass(frozen=True)
+class Poisson(_Counts):
+    """Variance μ."""
+
+    name, canonical = "poisson", "log"
+
+    def deviance(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
+        return 2 * (y * (log_or_zero(y) - mu.log) - y + mu.value)
+
+    def saturated(self, y: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta) -> jax.Array:
+        return w * (y * log_or_zero(y) - y - log_gamma(y + 1))
+
+    def log_variance(self, mu: Mean, theta: Theta) -> jax.Array:
+        return mu.log
+
+    def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
+        return special.gammaincc(y, mu), special.gammaincc(y + 1, mu)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(_Counts):
+    """NB-2: variance μ + μ²/theta."""
+
+    theta: float | None = None
+    name, parameters = "nb", (Parameter("theta"),)
+
+    def deviance(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
+        size = theta["theta"]
+        spread = jnp.log1p(y / size) - jnp.log1p(mu.value / size)
+        return 2 * (y * (log_or_zero(y) - mu.log) - (y + size) * spread)
+
+    def saturated(self, y: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta) -> jax.Array:
+        size = theta["theta"]
+        poisson = y * log_or_zero(y) - log_gamma(y + 1)
+        return w * (poisson + log_rising(size, y) - (y + size) * jnp.log1p(y / size))
+
+    def log_variance(self, mu: Mean, theta: Theta) -> jax.Array:
+        return mu.log + jnp.log1p(mu.value / theta["theta"])
+
+    def guess(self, y: jax.Array, mu: Mean, share: jax.Array) -> Theta:
+        return {"theta": share @ mu.value / _excess(y, mu, share)}
+
+    def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
+        return _cdf(y, mu, theta["theta"])
+
+
+@dataclass(frozen=True)
+class NegativeBinomial1(_Counts, ByDensity):
+    """NB-1: variance (1 + alpha)·μ."""
+
+    alpha: float | None = None
+    name, parameters, observed = "nb1", (Parameter("alpha"),), True
+
+    def log_density(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
+        alpha = theta["alpha"]
+        size = mu.value / alpha
+        return y * mu.log - log_gamma(y + 1) + log_rising(size, y) - (y + size) * jnp.log1p(alpha)
+
+    def log_variance(self, mu: Mean, theta: Theta) -> jax.Array:
+        return mu.log + jnp.log1p(theta["alpha"])
+
+    def guess(self, y: jax.Array, mu: Mean, share: jax.Array) -> Theta:
+        return {"alpha": _excess(y, mu, share)}
+
+    def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
+        return _cdf(y, mu, mu / theta["alpha"])
+
+
+def _excess(y: jax.Array, mu: Mean, share: jax.Array) -> jax.Array:
+    """The variance over the mean, less 1."""
+    return jnp.fmax(share @ (y - mu.value) ** 2 / (share @ mu.value) - 1, LEAST_EXCESS)
+
+
+def _cdf(y: AnyArray, mu: AnyArray, size: AnyArray) -> AnyArray:
+    return special.betaincc(y + np.array([[0], [1]]), size, mu / (mu + size))

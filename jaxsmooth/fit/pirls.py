@@ -1,0 +1,150 @@
+"""Penalized iteratively reweighted least squares: Newton's method on the deviance, at a given λ."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsmooth.arrays import pytree
+from jaxsmooth.families.family import Theta
+from jaxsmooth.families.outcome import Outcome
+from jaxsmooth.linalg.dense import Dense, Design
+from jaxsmooth.linalg.gram import sums
+
+MAX_STEPS = 100
+# In units of the scale. A row on the edge of the mean's range marks separation if it is fitted
+# this closely, and yet its 95% limit would have that much deviance.
+CLOSE, ABSURD = 0.2, 20
+
+
+@pytree
+class Regression:
+    """An outcome whose linear predictor is the offset plus a design's columns."""
+
+    design: Design
+    outcome: Outcome
+    offset: jax.Array
+
+    @property
+    def canonical(self) -> bool:
+        """Whether Newton's weights are Fisher's."""
+        return self.outcome.family.link == self.outcome.family.canonical
+
+    def eta(self, solution: jax.Array) -> jax.Array:
+        """The linear predictor."""
+        return self.offset + self.design.fitted(solution)
+
+    def system(self, solution: jax.Array, theta: Theta, fisher: jax.Array | bool = False) -> Dense:
+        """The quadratic model of the deviance around a solution."""
+        eta = self.eta(solution)
+        deviance, score, weights = self.outcome.expand(eta, theta)
+        if fisher is not False and not self.canonical:
+            weights = jnp.where(fisher, self.outcome.information(eta, theta), weights)
+        score = score @ self.design.columns
+        return self.design.from_sums(solution, self._gram(weights), score, deviance.sum())
+
+    def first(self, theta: Theta) -> Dense:
+        """The model around the family's guess at each mean. Its pilot is the safer, constant fit."""
+        outcome, X = self.outcome, self.design.columns
+        eta, zero = outcome.start, jnp.zeros_like(self.design.aliased)
+        weights = outcome.information(eta, theta)
+        level = outcome.typical - outcome.weights @ self.offset / outcome.weights.sum()
+        constant = self.design.from_sums(zero, self._gram(weights), level * weights @ X, 0 * level)
+        pilot = constant.solve_at_middle()
+        score = weights * (eta - self.eta(pilot)) + outcome.expand(eta, theta)[1]
+        return self.design.from_sums(pilot, constant.gram, score @ X, 0 * level)
+
+    def unit(self, deviance: jax.Array) -> jax.Array:
+        """Roughly the scale: the size of a change in deviance that matters."""
+        outcome = self.outcome
+        if outcome.family.scaled:
+            return jnp.abs(deviance) / outcome.n
+        return jnp.minimum(outcome.weights.sum() / outcome.n, 1)
+
+    def separated(self, system: Dense, lam: jax.Array, theta: Theta) -> jax.Array:
+        """Whether some means have run to the edge of their range, leaving absurd limits."""
+        outcome, unit = self.outcome, self.unit(system.rss)
+        if not outcome.family.admits(np.float64(0)) or outcome.family.link in ("identity", "sqrt"):
+            return jnp.array(False)
+        edge = jnp.isinf(outcome.family.functions.forward(outcome.y)) & (outcome.weights > 0)
+        eta = self.eta(system.pilot)
+        reach = 2 * jnp.sqrt(unit * self.design.quadratic(system.inverse(lam)))
+        deviance = outcome.deviance(eta, theta)
+        limit = outcome.deviance(eta + jnp.where(outcome.y > 0, -reach, reach), theta)
+        absurd = edge & (deviance < CLOSE * unit) & ~(limit < ABSURD * unit)
+        # When every row is on the edge, an estimated scale shrinks along with the deviance.
+        exact = system.rss < CLOSE**2 * outcome.weights.max()
+        return absurd.any() | (exact & (edge.sum() == jnp.sum(outcome.weights > 0)))
+
+    def _gram(self, weights: jax.Array) -> jax.Array:
+        return sums(self.design.columns, jnp.zeros(len(weights), weights.dtype), weights)[0]
+
+
+class _State(NamedTuple):
+    system: Dense
+    value: jax.Array
+    step: jax.Array
+    fisher: jax.Array
+    converged: jax.Array
+    passes: int | jax.Array
+
+
+def polish(
+    model: Regression,
+    solution: jax.Array,
+    lam: jax.Array,
+    theta: Theta,
+    constraints: jax.Array | None = None,
+) -> jax.Array:
+    """Two Newton steps from a converged solution, which carry its derivatives to third order."""
+    solution = jax.lax.stop_gradient(solution)
+    for _ in range(2):
+        solution = model.system(solution, theta).solve(lam, constraints)
+    return solution
+
+
+def converge(
+    model: Regression,
+    system: Dense,
+    lam: jax.Array,
+    theta: Theta,
+    constraints: jax.Array | None = None,
+) -> tuple[Dense, jax.Array]:
+    """From an earlier `system`, find the one around the minimum, and whether it was reached.
+
+    A step that raises the penalized deviance, or leaves the link's range, is shortened. Where the
+    observed information is indefinite, Fisher's stands in for one step.
+    """
+    eps = float(jnp.finfo(lam.dtype).eps)
+
+    def advance(state: _State) -> _State:
+        trial = state.system.pilot + state.step
+        system = model.system(trial, theta, state.fisher)
+        value = system.rss + system.roughness(trial) @ lam
+        step = system.solve(lam, constraints) - trial
+        gain, unit = step @ system.pull(lam), model.unit(value)
+        size = jnp.diag(system.gram) @ trial**2
+        better = value <= state.value + eps**0.5 * (jnp.abs(value) + unit) + 10 * eps * size
+        better &= jnp.isfinite(value)
+        sound = jnp.isfinite(gain)
+        # The first step comes from an earlier model, and is not worth shortening.
+        shorter = jnp.where((state.passes > 0) | (constraints is not None), state.step / 3, 0)
+        return _State(
+            jax.tree.map(functools.partial(jnp.where, better), system, state.system),
+            jnp.where(better, value, state.value),
+            jnp.where(better, jnp.where(sound, step, 0), shorter),
+            better & ~sound,
+            better & ~state.fisher & (gain <= eps**0.5 * unit + (30 * eps) ** 2 * size),
+            jnp.where(state.fisher & ~sound, MAX_STEPS, state.passes + 1),
+        )
+
+    start = system.pilot
+    value = model.outcome.deviance(model.eta(start), theta).sum() + system.roughness(start) @ lam
+    value = jnp.where(jnp.isnan(value) | (constraints is not None), jnp.inf, value)
+    step, no = jnp.nan_to_num(system.solve(lam, constraints) - start), jnp.array(False)
+    state = jax.lax.while_loop(
+        lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, _State(system, value, step, no, no, 0)
+    )
+    return state.system, state.converged
