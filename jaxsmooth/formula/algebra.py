@@ -12,6 +12,7 @@ from jaxsmooth.status import InputError, warn
 MAX_TERMS = inputs.MAX_COEFFICIENTS
 # How many pairs of terms all the products in one formula may form.
 MAX_PAIRS = 1_000_000
+SMOOTHS = ("s", "te", "ti")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,24 @@ def label(term: Iterable[Node]) -> str:
     return ":".join(variable.text for variable in term)
 
 
+def is_smooth(node: Node) -> bool:
+    """Whether this is a penalised term."""
+    return node.kind == "call" and node.value in SMOOTHS
+
+
+def arguments(smooth: Node) -> tuple[tuple[Node, ...], dict[str, Node]]:
+    """A smooth's variables, and its options by name, less those that are NULL."""
+    pairs = list(zip(smooth.keywords, smooth.args, strict=True))
+    named = {key: arg for key, arg in pairs if key not in (None, "x")}
+    options = {str(key): arg for key, arg in named.items() if arg.text not in ("NULL", "None")}
+    return tuple(arg for key, arg in pairs if key not in named), options
+
+
+def smooth_label(smooth: Node, comma: str = ",") -> str:
+    """A smooth's name in mgcv, less any `by` variable."""
+    return f"{smooth.value}({comma.join(v.text for v in arguments(smooth)[0])})"
+
+
 def sides(text: str) -> tuple[Node | None, Node]:
     """The trees on the left and the right of the tilde."""
     tree = parse(_text(text))
@@ -65,8 +84,7 @@ def updated(formula: Formula, change: str) -> str:
     left, right = sides(change)
     response = formula.response.text if formula.response else ""
 
-    # A smooth may be removed by its label, s(x), whatever its options.
-    smooths = {f"s({v.args[0].text})": v.text for v in formula.predictors if v.calls("s")}
+    smooths = _removable(formula)
 
     def fill(side: Node, old: str) -> str:
         edits = [(name.place, old) for name in side.names() if name.value == "."]
@@ -84,6 +102,19 @@ def updated(formula: Formula, change: str) -> str:
     return f"{response} ~ {expand(whole, ()).right}"
 
 
+def _removable(formula: Formula) -> dict[str, str]:
+    """The smooths that each label, such as s(x) or s(x):f, stands for, whatever their options."""
+    loose: dict[str, list[str]] = {}
+    exact: dict[str, list[str]] = {}
+    smooths = list(filter(is_smooth, formula.predictors))
+    for node in smooths:
+        name, by = smooth_label(node, ", "), arguments(node)[1].get("by")
+        loose.setdefault(name, []).append(node.text)
+        exact.setdefault(f"{name}:{by.text}" if by else name, []).append(node.text)
+    matches = loose | exact | {node.text: [node.text] for node in smooths}
+    return {name: f"({' + '.join(texts)})" for name, texts in matches.items()}
+
+
 @functools.lru_cache(maxsize=256)
 def _expand(text: str, columns: tuple[str, ...]) -> tuple[Formula, bool]:
     response, right = sides(text)
@@ -98,8 +129,11 @@ def _expand(text: str, columns: tuple[str, ...]) -> tuple[Formula, bool]:
         if mask != own
     ]
     for variable in itertools.chain(*(term for term in terms if len(term) > 1)):
-        if variable.calls("offset") or variable.calls("s"):
-            raise variable.place.error(f"{variable.value}() cannot be part of an interaction.")
+        if variable.calls("offset") or is_smooth(variable):
+            hint = " Use its by= option, or te()." * is_smooth(variable)
+            raise variable.place.error(
+                f"{variable.value}() cannot be part of an interaction.{hint}"
+            )
     offsets = tuple(term[0] for term in terms if term[0].calls("offset"))
     kept = tuple(term for term in terms if term[0] not in offsets)
     present = set(itertools.chain([response], *terms))
@@ -133,7 +167,9 @@ class _Expansion:
         if node.value == "~" and node.kind in ("infix", "prefix"):
             raise node.place.error("A formula has only one '~'.")
         if node.kind == "infix" and node.value == "|":
-            raise node.place.error("Random effects are not supported. For 'or', use I(a | b).")
+            raise node.place.error(
+                "Random effects are written s(group, bs = 're'), in gam. For 'or', use I(a | b)."
+            )
         if node.kind == "prefix" and node.value in "+-":
             found = self.terms(node.args[0], adding == (node.value == "+"))
             return found if node.value == "+" else []

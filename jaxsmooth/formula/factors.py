@@ -1,5 +1,6 @@
 """Factors, the functions that make them, and their contrasts."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +12,17 @@ import numpy as np
 from jaxsmooth import bases, inputs
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.bases._steps import Steps
-from jaxsmooth.formula.syntax import number_text
+from jaxsmooth.formula.syntax import Node, number_text
 from jaxsmooth.status import InputError
 
 CONTRASTS = ("treatment", "sum", "helmert", "poly")
+# Text that spells a number, an amount, a date or a time, in the usual conventions.
+NUMERIC_TEXT = re.compile(
+    r"""[\s$€£(+−-]* [.,]? \d [\d\s.,']* (e[-+]?\d+)? [\s%$€£)]*
+    | \s* (\d{1,4} [-/] \d\d? [-/] \d{1,4} | \d\d?:\d\d) .*
+    | \s* (\d\d? [\s.-]+ [a-z]{3,9} | [a-z]{3,9} \s \d\d?,) [\s.-]+ \d{2,4} .*""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -52,12 +60,16 @@ class Factor:
         """The levels that occur."""
         return tuple(self.levels[i] for i in np.flatnonzero(np.bincount(self.codes)))
 
+    def positions(self, levels: Sequence[str]) -> AnyArray:
+        """Each row's index into other levels, or −1."""
+        position = {level: i for i, level in enumerate(levels)}
+        return np.array([position.get(level, -1) for level in self.levels], int)[self.codes]
+
     def recoded(self, levels: Sequence[str]) -> "Factor":
         """The same rows under other levels, which must include every one that occurs."""
         if tuple(levels) == self.levels:
             return self
-        position = {level: i for i, level in enumerate(levels)}
-        codes = np.array([position.get(level, -1) for level in self.levels], int)[self.codes]
+        codes = self.positions(levels)
         if (codes < 0).any():
             level = self.levels[self.codes[codes.argmin()]]
             known = ", ".join(map(repr, levels[:8])) + (", …" if len(levels) > 8 else "")
@@ -178,6 +190,46 @@ def cut(
     if include_lowest:
         names[0 if right else -1] = f"[{names[0 if right else -1][1:-1]}]"
     return Intervals(basis, tuple(names))
+
+
+def is_factor(value: Any) -> bool:
+    """Whether a variable is a factor or logical."""
+    return isinstance(value, Factor) or (value.dtype == bool and value.ndim == 1)
+
+
+def as_factor(value: Any) -> Factor:
+    """A variable as a factor. A logical one has both levels, whichever occur."""
+    if not isinstance(value, Factor) and value.dtype == bool:
+        return Factor(np.asarray(value, int), ("FALSE", "TRUE"))
+    return Factor.of(value)
+
+
+def training_levels(node: Node, value: Any) -> tuple[str, ...]:
+    """The levels of a factor or logical, which must be several and must look like labels."""
+    factor = as_factor(value)
+    levels = factor.used() if isinstance(value, Factor) else factor.levels
+    if not factor.declared:
+        _refuse_doubtful_text(node, levels)
+    if len(levels) < 2:
+        raise node.place.error(f"{node.text} has only one level, {levels[0]!r}.")
+    return levels
+
+
+def _refuse_doubtful_text(node: Node, levels: tuple[str, ...]) -> None:
+    numeric = [level for level in levels if NUMERIC_TEXT.fullmatch(level)]
+    if 2 * len(numeric) > len(levels):
+        raise node.place.error(
+            f"{node.text} holds numbers or dates as text, such as {numeric[0]!r}. Convert the "
+            f"column, or write factor({node.text}) if they are labels."
+        )
+    seen: dict[str, str] = {}
+    for level in levels:
+        twin = seen.setdefault(" ".join(unicodedata.normalize("NFKC", level).split()), level)
+        if twin != level:
+            raise node.place.error(
+                f"{node.text} has the labels {twin!a} and {level!a}, which differ only in spacing "
+                f"or encoding. Make them the same, or write factor({node.text}) to keep both."
+            )
 
 
 def contrast_name(name: object) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsmooth import bases, inputs
 from jaxsmooth.arrays import AnyArray, namespace
-from jaxsmooth.formula import factors, smooths
+from jaxsmooth.formula import factors
 from jaxsmooth.formula.factors import Factor
 from jaxsmooth.status import InputError
 
@@ -197,7 +197,6 @@ _BASES = "poly bs ns rcs periodic linear_spline truncated_power"
 #: Functions that learn from the training rows, and return what to apply to their first argument.
 LEARNERS: dict[str, Function] = {
     **{name: _basis(getattr(bases, name)) for name in _BASES.split()},
-    "s": _basis(smooths.s),
     "cut": _basis(factors.cut),
     "scale": _scale,
     "factor": factors.factor,

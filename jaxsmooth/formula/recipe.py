@@ -2,8 +2,6 @@
 
 import itertools
 import math
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,21 +10,13 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, namespace
-from jaxsmooth.formula import algebra
-from jaxsmooth.formula.factors import Coding, Factor, contrast_name
+from jaxsmooth.formula import algebra, smooths
+from jaxsmooth.formula.factors import Coding, as_factor, contrast_name, is_factor, training_levels
 from jaxsmooth.formula.functions import CONSTANTS, Function, number
 from jaxsmooth.formula.scope import Scope
-from jaxsmooth.formula.smooths import SmoothColumns
+from jaxsmooth.formula.smooths.columns import Smooth, products
 from jaxsmooth.formula.syntax import Node
 from jaxsmooth.status import InputError
-
-# Text that spells a number, an amount, a date or a time, in the usual conventions.
-NUMERIC_TEXT = re.compile(
-    r"""[\s$€£(+−-]* [.,]? \d [\d\s.,']* (e[-+]?\d+)? [\s%$€£)]*
-    | \s* (\d{1,4} [-/] \d\d? [-/] \d{1,4} | \d\d?:\d\d) .*
-    | \s* (\d\d? [\s.-]+ [a-z]{3,9} | [a-z]{3,9} \s \d\d?,) [\s.-]+ \d{2,4} .*""",
-    re.VERBOSE | re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -38,7 +28,7 @@ class Term:
     full: tuple[bool, ...]
     columns: slice
     reads: frozenset[str]
-    smooth: SmoothColumns | None
+    smooth: Smooth | None
 
     def contains(self, other: "Term") -> bool:
         """Whether this is `other` or an interaction with it."""
@@ -56,20 +46,26 @@ class Recipe:
     widths: Mapping[Node, int]
     functions: Mapping[str, Function]
     memory: dict[str, Any]
+    smooths: Mapping[Node, smooths.Learned]
 
     def design(self, columns: Mapping[str, Any], rows: int) -> tuple[AnyArray, AnyArray]:
         """The design matrix and the offset at any rows."""
         scope = Scope(columns, rows, self.functions, self.memory)
-        return self.assemble({node: scope.variable(node) for node in self.formula.predictors}, rows)
+        values = {
+            node: self.smooths[node](scope) if node in self.smooths else scope.variable(node)
+            for node in self.formula.predictors
+        }
+        return self.assemble(values, rows)
 
     def assemble(self, values: Mapping[Node, Any], rows: int) -> tuple[AnyArray, AnyArray]:
         """The same, from the variables' values. Each column is contiguous."""
         blocks = [np.ones((int(self.formula.intercept), rows))]
         for term in self.terms:
-            block, *others = map(self._block, term.variables, term.full, itertools.repeat(values))
-            for other in others:
-                block = (other[:, None] * block[None]).reshape(len(other) * len(block), rows)
-            blocks.append(block)
+            if term.smooth:
+                blocks.append(values[term.variables[0]][term.smooth.by and term.smooth.by[1]])
+            else:
+                parts = map(self._block, term.variables, term.full, itertools.repeat(values))
+                blocks.append(products([*parts][::-1]))
         offset = sum((values[node] for node in self.formula.offsets), np.zeros(rows))
         return namespace(blocks).concatenate(blocks).T, offset
 
@@ -78,7 +74,7 @@ class Recipe:
         try:
             if node in self.codings:
                 coding = self.codings[node]
-                return coding.columns(_as_factor(value).recoded(coding.levels).codes, full)
+                return coding.columns(as_factor(value).recoded(coding.levels).codes, full)
             block = number(value).T if np.ndim(value) == 2 else number(value)[None]
             if len(block) != self.widths[node]:
                 raise InputError(f"It had {self.widths[node]} column(s), and now has {len(block)}.")
@@ -102,44 +98,57 @@ def columns_read(nodes: Iterable[Node], available: tuple[str, ...]) -> list[str]
 
 
 def learn(
-    formula: algebra.Formula, scope: Scope, contrasts: Any
+    formula: algebra.Formula,
+    scope: Scope,
+    contrasts: Any,
+    *,
+    select: bool = False,
+    knots: Any = None,
 ) -> tuple[Recipe, AnyArray, AnyArray]:
-    """Learn knots, levels and scales from the scope's rows. Also returns the design and offset."""
-    nodes = formula.predictors
-    smooths = [node for node in nodes if node.calls("s")]
-    inputs.integer("The number of smooths", len(smooths), 0, inputs.MAX_SMOOTHS)
-    values, total = {}, 0
-    for node in nodes:
-        values[node] = scope.variable(node)
-        total += math.prod(getattr(values[node], "shape", ())[1:])
-        _limit(total - len(formula.offsets), node)
-    if sum(isinstance(state, SmoothColumns) for state in scope.memory.values()) > len(smooths):
-        raise InputError("s() must be a term of its own, not part of another expression.")
+    """Learn knots, levels and scales from the scope's rows. Also returns the design and offset.
+
+    `select` penalises each smooth's null space too. `knots` maps variables to their smooths' knots.
+    """
+    plans = smooths.plan(formula.predictors, scope, knots)
+    values, learned, select = {}, {}, inputs.flag("select", select)
+    total = -len(formula.offsets)
+    for node in formula.predictors:
+        if node not in plans:
+            values[node] = scope.variable(node)
+        total += plans[node].width if node in plans else _width(values[node])
+        _limit(total, node)
     for node in formula.offsets:
         if values[node].ndim != 1:
             raise node.place.error("An offset must be a single column.")
     codings = _codings(values, contrasts)
-    widths = {n: math.prod(values[n].shape[1:]) for n in nodes if n not in codings}
+    widths = {node: _width(value) for node, value in values.items() if node not in codings}
     names = ["(Intercept)"] * formula.intercept
     terms: list[Term] = []
     for variables, full in zip(formula.terms, _fullness(formula, codings), strict=True):
-        smooth = scope.memory[variables[0].text] if variables[0] in smooths else None
-        label = f"s({variables[0].args[0].text})" if smooth else algebra.label(variables)
-        if smooth and any(term.label == label for term in terms):
-            raise variables[0].place.error(f"{label} is in the formula twice.")
-        parts = [
-            [v.text + suffix for suffix in codings[v].names(f)]
-            if v in codings
-            else _numbered(v, label, widths[v])
-            for v, f in zip(variables, full, strict=True)
-        ]
-        place = slice(len(names), len(names) + math.prod(map(len, parts)))
-        _limit(place.stop, variables[-1])
-        names += [":".join(reversed(part)) for part in itertools.product(*reversed(parts))]
         reads = frozenset(name for variable in variables for name in scope.reads(variable))
-        terms.append(Term(label, variables, full, place, reads, smooth))
-    recipe = Recipe(formula, (*terms,), (*names,), codings, widths, scope.functions, scope.memory)
+        made: Mapping[str, Smooth | None] = {algebra.label(variables): None}
+        if (node := variables[0]) in plans:
+            learned[node], values[node] = plans[node].learn(scope, select)
+            made = learned[node].terms
+        for label, smooth in made.items():
+            if smooth:
+                parts = [[f"{label}.{i + 1}" for i in range(len(smooth.rotation))]]
+            else:
+                parts = [
+                    _names(v, f, codings, widths) for v, f in zip(variables, full, strict=True)
+                ]
+            place = slice(len(names), len(names) + math.prod(map(len, parts)))
+            _limit(place.stop, variables[-1])
+            names += [":".join(reversed(part)) for part in itertools.product(*reversed(parts))]
+            terms.append(Term(label, variables, full, place, reads, smooth))
+    recipe = Recipe(
+        formula, (*terms,), (*names,), codings, widths, scope.functions, scope.memory, learned
+    )
     return recipe, *recipe.assemble(values, scope.rows)
+
+
+def _width(value: Any) -> int:
+    return math.prod(getattr(value, "shape", ())[1:])
 
 
 def _limit(columns: int, node: Node) -> None:
@@ -149,18 +158,15 @@ def _limit(columns: int, node: Node) -> None:
         )
 
 
-def _numbered(node: Node, label: str, width: int) -> list[str]:
-    if node.calls("s"):
-        return [f"{label}.{i + 1}" for i in range(width)]
+def _names(
+    node: Node, full: bool, codings: Mapping[Node, Coding], widths: Mapping[Node, int]
+) -> list[str]:
+    if node in codings:
+        return [node.text + suffix for suffix in codings[node].names(full)]
+    width = widths[node]
     if node.calls("rcs"):
         return [node.text + node.args[0].text + "'" * i for i in range(width)]
     return [f"{node.text}{i + 1}" for i in range(width)] if width > 1 else [node.text]
-
-
-def _as_factor(value: Any) -> Factor:
-    if not isinstance(value, Factor) and value.dtype == bool:
-        return Factor(np.asarray(value, int), ("FALSE", "TRUE"))
-    return Factor.of(value)
 
 
 def _codings(values: Mapping[Node, Any], contrasts: Any) -> dict[Node, Coding]:
@@ -169,14 +175,9 @@ def _codings(values: Mapping[Node, Any], contrasts: Any) -> dict[Node, Coding]:
     default = "treatment" if isinstance(contrasts, Mapping) else contrast_name(contrasts)
     codings = {}
     for node, value in values.items():
-        if not isinstance(value, Factor) and (value.dtype != bool or value.ndim > 1):
+        if not is_factor(value):
             continue
-        factor = _as_factor(value)
-        levels = factor.used() if isinstance(value, Factor) else factor.levels
-        if not factor.declared:
-            _refuse_doubtful_text(node, levels)
-        if len(levels) < 2:
-            raise node.place.error(f"{node.text} has only one level, {levels[0]!r}.")
+        factor, levels = as_factor(value), training_levels(node, value)
         chosen = own.pop(node.key, None)
         codings[node] = Coding(
             levels, contrast_name((factor.contrast or default) if chosen is None else chosen)
@@ -188,23 +189,6 @@ def _codings(values: Mapping[Node, Any], contrasts: Any) -> dict[Node, Coding]:
             + inputs.nearest(name, known)
         )
     return codings
-
-
-def _refuse_doubtful_text(node: Node, levels: tuple[str, ...]) -> None:
-    numeric = [level for level in levels if NUMERIC_TEXT.fullmatch(level)]
-    if 2 * len(numeric) > len(levels):
-        raise node.place.error(
-            f"{node.text} holds numbers or dates as text, such as {numeric[0]!r}. Convert the "
-            f"column, or write factor({node.text}) if they are labels."
-        )
-    seen: dict[str, str] = {}
-    for level in levels:
-        twin = seen.setdefault(" ".join(unicodedata.normalize("NFKC", level).split()), level)
-        if twin != level:
-            raise node.place.error(
-                f"{node.text} has the labels {twin!a} and {level!a}, which differ only in spacing "
-                f"or encoding. Make them the same, or write factor({node.text}) to keep both."
-            )
 
 
 def _fullness(formula: algebra.Formula, codings: Mapping[Node, Coding]) -> list[tuple[bool, ...]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import is_traced
+from jaxsmooth.formula.algebra import SMOOTHS
 from jaxsmooth.formula.factors import Factor
 from jaxsmooth.formula.functions import (
     CONSTANTS,
@@ -38,7 +39,7 @@ class Scope:
     def variable(self, node: Node) -> Any:
         """A variable's values: a `Factor`, or finite numbers or logicals with a row axis first."""
         with np.errstate(all="ignore"):
-            value = self._value(node)
+            value = self.value(node)
         shape = np.shape(value.codes if isinstance(value, Factor) else value)
         if shape[:1] != (self.rows,) or len(shape) > 2 or not self.reads(node):
             raise node.place.error("This does not give one value for each row of the data.")
@@ -55,7 +56,8 @@ class Scope:
         """The columns that an expression uses."""
         return [name.value for name in node.names() if name.value in self.columns]
 
-    def _value(self, node: Node) -> Any:
+    def value(self, node: Node) -> Any:
+        """Any expression's value, unchecked."""
         try:
             return self._compute(node)
         except FormulaError:
@@ -81,14 +83,14 @@ class Scope:
         if node.value == "~":
             raise node.place.error("A formula has only one '~'.")
         if node.kind != "infix":
-            inner = self._value(node.args[0])
+            inner = self.value(node.args[0])
             return inner if node.kind == "group" else PREFIX[node.value](inner)
         if node.value not in "+-":
-            return INFIX[node.value](*map(self._value, node.args))
+            return INFIX[node.value](*map(self.value, node.args))
         (_, first), *others = node.summands()
-        total = self._value(first)
+        total = self.value(first)
         for sign, part in others:
-            total = INFIX[sign](total, self._value(part))
+            total = INFIX[sign](total, self.value(part))
         return total
 
     def _call(self, node: Node) -> Any:
@@ -100,8 +102,12 @@ class Scope:
             raise node.place.error(f"{name}() must return an array of numbers or of text.")
         if name in PLAIN:
             return self._apply(PLAIN[name], node)
+        if name in SMOOTHS:
+            raise node.place.error(
+                f"{name}() must be a term of its own, not part of another expression."
+            )
         if name not in SUMMARIES and name not in LEARNERS:
-            known = [*self.functions, *PLAIN, *SUMMARIES, *LEARNERS]
+            known = [*self.functions, *PLAIN, *SUMMARIES, *LEARNERS, *SMOOTHS]
             raise node.place.error(
                 f"{name}() is not a known function.{inputs.nearest(name, known)} "
                 "Add your own with functions={name: function}."
@@ -112,23 +118,22 @@ class Scope:
             return self.memory[node.text]
         if not node.args or node.keywords[0] not in (None, "x"):
             raise node.place.error(f"{name}() takes a variable as its first argument.")
-        x = self._value(node.args[0])
+        x = self.value(node.args[0])
         if node.text not in self.memory:
-            extra = {"label": node.args[0].text} if name == "s" else {}
-            self.memory[node.text] = self._apply(LEARNERS[name], node, x, **extra)
+            self.memory[node.text] = self._apply(LEARNERS[name], node, x)
         return self.memory[node.text](x)
 
-    def _apply(self, function: Function, node: Node, *known: Any, **options: Any) -> Any:
+    def _apply(self, function: Function, node: Node, *known: Any) -> Any:
         """Call with the node's arguments, of which the first may be `known` already."""
-        args = list(known)
+        args, options = list(known), {}
         own = node.value in self.functions
         for keyword, arg in list(zip(node.keywords, node.args, strict=True))[len(known) :]:
             if keyword is None:
-                args.append(plain(self._value(arg)) if own else self._value(arg))
+                args.append(plain(self.value(arg)) if own else self.value(arg))
             elif keyword == "na.rm" or (arg.text in ("NULL", "None") and not self.reads(arg)):
                 continue
             elif own:
-                options[keyword] = plain(self._value(arg))
+                options[keyword] = plain(self.value(arg))
             else:
-                options[KEYWORDS.get(keyword, keyword.replace(".", "_").lower())] = self._value(arg)
+                options[KEYWORDS.get(keyword, keyword.replace(".", "_").lower())] = self.value(arg)
         return function(*args, **options)
