@@ -1,12 +1,12 @@
 """Fast, differentiable smoothing on JAX."""
 
-from jaxsmooth import bases, datasets
+from jaxsmooth import bases, datasets, families
 from jaxsmooth.fit.penalized import PenalizedFit, penalized_fit, penalized_gcv_score
 from jaxsmooth.fit.score import Score
 from jaxsmooth.fit.smooth import Smooth, gcv_score, smooth
 from jaxsmooth.formula.syntax import FormulaError
 from jaxsmooth.models.comparison import anova, compare
-from jaxsmooth.models.fitting import gam, lm
+from jaxsmooth.models.fitting import gam, glm, lm
 from jaxsmooth.models.model import Model
 from jaxsmooth.report.summary import Summary
 from jaxsmooth.report.table import Table
@@ -37,8 +37,10 @@ __all__ = [
     "compare",
     "cross_validate",
     "datasets",
+    "families",
     "gam",
     "gcv_score",
+    "glm",
     "lm",
     "penalized_fit",
     "penalized_gcv_score",

@@ -31,6 +31,11 @@ class Parameter(NamedTuple):
             return self.least + xp.exp(t)
         return self.least + (self.most - self.least) / (1 + xp.exp(-t))
 
+    def slope(self, t: AnyArray) -> AnyArray:
+        """The derivative of `from_line`."""
+        rise = self.from_line(t) - self.least
+        return rise * (1 - rise / (self.most - self.least))
+
     def to_line(self, value: AnyArray) -> AnyArray:
         """The inverse of `from_line`."""
         room = 1 if self.most == math.inf else self.most - value

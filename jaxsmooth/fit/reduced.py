@@ -24,7 +24,6 @@ def least_squares(
     sizes: jax.Array,
     held: jax.Array | None,
     options: Options,
-    constraints: jax.Array | None,
     extra: jax.Array | None,
     given: bool,
     width: int,
@@ -36,7 +35,7 @@ def least_squares(
     as `extra`. For ML, `extra` is the rows that the elimination took.
     """
     X, y, (n, eliminated) = rows[:, :-1], rows[:, -1], sizes
-    weights, design = jnp.ones_like(y), _design(X, diagonals, jnp.zeros_like(X[0]), 0, width)
+    weights, design = jnp.ones_like(y), _design(X, diagonals, jnp.zeros_like(X[0]), width)
     system = design.system(y, weights)
     shared = {"gamma": options.gamma, "held": held, "eliminated": eliminated}
     criterion: Criterion
@@ -47,10 +46,10 @@ def least_squares(
         criterion = Likelihood(n, 0.0, random, **shared)
     else:
         criterion = LeaveOneOut(n, design, y, weights, extra, **shared)
-    return solver.solve(system, criterion, held if given else None, constraints)
+    return solver.solve(system, criterion, held if given else None)
 
 
-@functools.partial(jax.jit, static_argnames=("given", "free", "width"))
+@functools.partial(jax.jit, static_argnames=("given", "width"))
 @precise
 def iterate(
     columns: jax.Array,
@@ -62,11 +61,10 @@ def iterate(
     options: Options,
     constraints: jax.Array | None,
     given: bool,
-    free: int,
     width: int,
 ) -> generalized.Generalized:
     """Fit any family. `rows` holds y, the weights and the offset."""
-    design = _design(columns, diagonals, aliased, free, width)
+    design = _design(columns, diagonals, aliased, width)
     model = Regression(design, Outcome.of(options.family, rows[0], rows[1]), rows[2])
     mixed = Mixed.of(design, effects) if options.likelihood else None
     task = Selection(model, mixed, options.gamma, held, options.method)
@@ -74,7 +72,7 @@ def iterate(
 
 
 def _design(
-    columns: jax.Array, diagonals: jax.Array, aliased: jax.Array, free: int, width: int
+    columns: jax.Array, diagonals: jax.Array, aliased: jax.Array, width: int
 ) -> Design:
     identity = jnp.eye(len(aliased), dtype=aliased.dtype)
-    return Design(columns, diagonals[:, None] * identity[None], aliased, identity, free, width)
+    return Design(columns, diagonals[:, None] * identity[None], aliased, identity, 0, width)

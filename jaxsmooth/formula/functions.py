@@ -82,6 +82,14 @@ def _log(x: Any, base: Any = math.e) -> AnyArray:
     return namespace(x).log(number(x)) / math.log(base)
 
 
+def boxcox(x: Any, power: Any = None) -> AnyArray:
+    """(x^power − 1) / power, which is log x at 0. Only a response may leave the power out."""
+    if np.ndim(power):
+        raise InputError("The power must be one number.")
+    log = _log(x)
+    return namespace(x).expm1(power * log) / power if power else log
+
+
 def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> AnyArray:
     return np.quantile(number(x), probs)
 
@@ -181,6 +189,8 @@ PLAIN: dict[str, Function] = {
     "I": lambda x: x,
     "offset": number,
     "c": lambda *parts: np.hstack([plain(part) for part in parts]),
+    "cbind": lambda *parts: namespace(parts).column_stack([number(part) for part in parts]),
+    "boxcox": boxcox,
     "seq": _seq,
 }
 #: Functions of all training rows. Their value is kept for prediction.

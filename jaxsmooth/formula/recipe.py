@@ -113,6 +113,8 @@ def learn(
     values, learned, select = {}, {}, inputs.flag("select", select)
     total = -len(formula.offsets)
     for node in formula.predictors:
+        if node.calls("boxcox") and len(node.args) < 2 and "boxcox" not in scope.functions:
+            raise node.place.error("Only the response can have its power estimated. Give one here.")
         if node not in plans:
             values[node] = scope.variable(node)
         total += plans[node].width if node in plans else _width(values[node])

@@ -4,7 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 
+from jaxsmooth.arrays import precise
 
+
+@jax.jit
+@precise
 def project(solution: jax.Array, inverse: jax.Array, constraints: jax.Array) -> jax.Array:
     """Minimise (β − solution)' A (β − solution), given A⁻¹ and constraints of full row rank."""
     reach = constraints @ inverse

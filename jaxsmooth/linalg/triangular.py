@@ -37,6 +37,13 @@ def factor(matrix: AnyArray) -> AnyArray:
     return _absorb(np.zeros((size, size), order="F"), np.array(matrix, order="F"))
 
 
+def with_ridge(R: AnyArray, roots: AnyArray) -> AnyArray:
+    """The factor of R'R + diag(roots²)."""
+    if not len(R):
+        return R
+    return lapack.dtpqrt(len(R), min(PANEL_COLUMNS, len(R)), R, np.diag(roots))[0]
+
+
 def drop_dependent(R: AnyArray, tolerance: AnyArray) -> tuple[AnyArray, AnyArray]:
     """From the left, drop each column that has no more than its `tolerance` beyond those before.
 

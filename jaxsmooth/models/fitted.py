@@ -7,38 +7,73 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from jaxsmooth import inputs, status
+from jaxsmooth import families, status
 from jaxsmooth.arrays import AnyArray
-from jaxsmooth.fit import reduced
-from jaxsmooth.models import checks, smoothing
-from jaxsmooth.models.estimate import NO_ROOM, Estimate, Layout, estimate
+from jaxsmooth.families import Family
+from jaxsmooth.fit.options import Options
+from jaxsmooth.models import box_cox, checks, iterated, least_squares, responses, uncertainty
+from jaxsmooth.models.estimate import NO_ROOM, Estimate
+from jaxsmooth.models.layout import Layout
 from jaxsmooth.models.sample import Call, Sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fitted:
-    """The call, its rows and its estimate. Arrays by coefficient or by row are in R's order."""
+    """The call, its rows and its estimate. Arrays by coefficient or by row are in R's order.
+
+    `rowwise` is None for least squares, whose figures all follow from the estimate.
+    """
 
     call: Call
+    options: Options
     sample: Sample
     estimate: Estimate
+    rowwise: iterated.Rowwise | None
 
     @classmethod
     def of(cls, call: Call) -> Self:
         """Fit."""
-        method = "GCV" if call.method == "GCV.Cp" else call.method
-        inputs.model(method, call.family, reduced.METHODS)
-        sample = Sample.of(call)
-        recipe, layout = sample.recipe, Layout.of(sample.recipe)
-        for term in recipe.terms:
-            if term.smooth and call.kind == "lm":
-                raise term.variables[0].place.error("s() needs gam. In lm, use ns() or bs().")
-        lam = inputs.lam(None if call.lam is None else np.asarray(call.lam), len(layout.diagonals))
-        fit = estimate(sample, layout, method, lam)
-        checks.warn_of_collinearity(recipe, fit)
-        if fit.status != status.Status.ALIASED:
-            status.report(fit.status, "data")
-        return cls(call, sample, fit)
+        family = families.read(call.family)
+        method = "ML" if call.kind == "glm" and family.free else call.method
+        options = Options.read(family, method, np.asarray(call.gamma))
+        sample = Sample.of(call, family)
+        for term in sample.recipe.terms:
+            if term.smooth and call.kind != "gam":
+                node = term.variables[0]
+                raise node.place.error(f"{node.value}() needs gam. In {call.kind}, use ns() or bs().")
+        layout = Layout.of(sample.recipe, call.lam)
+        if box_cox.asked(sample):
+            sample = box_cox.transform(sample, layout, options)
+        fitted = cls.to(call, options, sample, layout)
+        checks.warn_of_collinearity(sample.recipe, fitted.estimate)
+        if fitted.status != status.Status.ALIASED:
+            status.report(fitted.status, "data")
+        return fitted
+
+    @classmethod
+    def to(cls, call: Call, options: Options, sample: Sample, layout: Layout) -> Self:
+        """Fit to a sample, without warnings."""
+        if options.family.linear:
+            return cls(call, options, sample, least_squares.estimate(sample, layout, options), None)
+        fit, rowwise = iterated.estimate(sample, layout, options, glm=call.kind == "glm")
+        return cls(call, options, sample, fit, rowwise)
+
+    @property
+    def family(self) -> Family:
+        """The response's family and link."""
+        return self.options.family
+
+    @property
+    def theta(self) -> dict[str, float]:
+        """The family's extra parameters, or the estimated power of a Box–Cox response."""
+        if self.rowwise:
+            return dict(self.rowwise.theta)
+        return {} if self.sample.power is None else {"power": self.sample.power}
+
+    @property
+    def theta_se(self) -> dict[str, float]:
+        """The standard errors of the family's estimated parameters."""
+        return dict(self.rowwise.theta_se) if self.rowwise else {}
 
     # Coefficients
 
@@ -64,19 +99,38 @@ class Fitted:
 
     @property
     def t(self) -> AnyArray:
-        """t statistics."""
+        """t statistics, or z statistics if the scale is known."""
         return self.coef / self.se
 
     @property
     def p(self) -> AnyArray:
         """Two-sided p-values."""
-        return 2 * special.stdtr(self.df_resid, -np.abs(self.t))
+        return 2 * special.stdtr(self.df_scale, -np.abs(self.t))
 
     @property
     def covariance(self) -> AnyArray:
         """The coefficients' covariance. With smooths it is the Bayesian one, mgcv's `Vp`."""
         root = self.estimate.root + self._unless_aliased[:, None]
         return self.scale * root @ root.T
+
+    @property
+    def corrected_covariance(self) -> AnyArray:
+        """The covariance with the uncertainty in λ added, mgcv's `Vc`. It needs REML or ML."""
+        root = self.root(corrected=True) + self._unless_aliased[:, None]
+        return self.scale * root @ root.T
+
+    def root(self, corrected: bool = False) -> AnyArray:
+        """A matrix R with scale · R R' the covariance, `corrected` or not. Aliased rows are 0."""
+        if not corrected or not self.estimate.layout.chosen.any():
+            return self.estimate.root
+        if not self.options.likelihood:
+            raise status.InputError("The correction for uncertainty in λ needs method='REML'.")
+        return self._corrected_root
+
+    @cached_property
+    def _corrected_root(self) -> AnyArray:
+        profiled = self.family.scaled and not self.family.free
+        return uncertainty.corrected_root(self.estimate, self.n, self.deviance, self.scale, profiled)
 
     @property
     def correlation(self) -> AnyArray:
@@ -96,33 +150,53 @@ class Fitted:
 
     @cached_property
     def weights(self) -> AnyArray:
-        """Each row's weight."""
+        """Each row's prior weight, times any binomial trials."""
         return np.ones(len(self.rows)) if self.sample.weights is None else self.sample.weights
 
     @cached_property
     def n(self) -> int:
         """The number of rows with positive weight."""
-        return int(np.count_nonzero(self.weights))
+        return self.sample.n
 
     @property
-    def fitted(self) -> AnyArray:
-        """Fitted values, the offset included."""
+    def linear_predictor(self) -> AnyArray:
+        """The fit on the scale of the link, the offset included."""
         return self.sample.X @ self.estimate.coef + self.sample.offset
 
     @property
+    def fitted(self) -> AnyArray:
+        """The fitted means."""
+        return self.family.mean(self.linear_predictor)
+
+    @property
     def residuals(self) -> AnyArray:
-        """The response less the fitted values."""
+        """The response less the fitted means."""
         return self.sample.y - self.fitted
+
+    @property
+    def pearson_residuals(self) -> AnyArray:
+        """The residuals over their standard deviations at unit scale."""
+        return self.rowwise.pearson.copy() if self.rowwise else np.sqrt(self.weights) * self.residuals
+
+    @property
+    def deviance_residuals(self) -> AnyArray:
+        """The signed square roots of each row's deviance."""
+        if self.rowwise:
+            return np.sign(self.residuals) * np.sqrt(self.rowwise.deviance)
+        return self.pearson_residuals
 
     @property
     def leverage(self) -> AnyArray:
         """The diagonal of the hat matrix."""
-        h = self.weights * np.sum((self.sample.X @ self.estimate.root) ** 2, axis=1)
+        weights = self.rowwise.weights if self.rowwise else self.weights
+        h = weights * np.sum((self.sample.X @ self.estimate.root) ** 2, axis=1)
         return np.where(h < 1 - NO_ROOM, h, 1)
 
     @property
     def loo_residuals(self) -> AnyArray:
         """Each row's error when the others predict it, at the same knots and λ. NaN if none can."""
+        if self.rowwise or self.estimate.layout.constraints is not None:
+            raise status.InputError("Exact leave-one-out errors need plain least squares.")
         room = 1 - self.leverage
         return self.residuals / np.where(room > 0, room, np.nan)
 
@@ -130,23 +204,30 @@ class Fitted:
 
     @property
     def lam(self) -> AnyArray:
-        """One λ per penalised smooth: mgcv's `sp`."""
+        """One λ per penalty: mgcv's `sp`."""
         return self.estimate.lam
+
+    @property
+    def penalties(self) -> AnyArray:
+        """The matrix that each λ multiplies, in the columns of the design."""
+        layout = self.estimate.layout
+        rows = np.linalg.inv(layout.to_coef)[layout.free :]
+        return rows.T * layout.diagonals[:, None] @ rows
 
     @cached_property
     def edf(self) -> float:
         """Effective degrees of freedom, the intercept included. For a linear model, its rank."""
-        return float(self.estimate.freedom(self.estimate.shrinkage.diagonal()).sum())
+        return self.estimate.edf
 
     @property
     def term_edf(self) -> dict[str, float]:
         """Effective degrees of freedom by term."""
-        return self._by_term(self.estimate.shrinkage)
+        return self._by_term(self.estimate.shrinkage.diagonal())
 
     @property
     def ref_df(self) -> dict[str, float]:
         """The degrees of freedom for tests by term: tr(2F − F²), where edf is tr F."""
-        return self._by_term(self.estimate.shrinkage @ self.estimate.shrinkage)
+        return self._by_term(np.sum(self.estimate.shrinkage * self.estimate.shrinkage.T, 1))
 
     @property
     def knots(self) -> dict[str, AnyArray]:
@@ -159,7 +240,7 @@ class Fitted:
         return self._by_variable("boundary_knots")
 
     def _by_term(self, loss: AnyArray) -> dict[str, float]:
-        each, owner = self.estimate.freedom(loss.diagonal()), self.estimate.layout.owner
+        each, owner = self.estimate.freedom(loss), self.estimate.layout.owner
         terms = self.sample.recipe.terms
         return {term.label: float(each[owner == i].sum()) for i, term in enumerate(terms)}
 
@@ -182,12 +263,17 @@ class Fitted:
     @property
     def method(self) -> str:
         """The criterion behind `score`."""
-        return self.call.method.removesuffix(".Cp")
+        return "UBRE" if self.options.method == "GCV" and not self.family.scaled else self.options.method
 
     @property
     def rss(self) -> float:
-        """The weighted residual sum of squares, which is the deviance."""
-        return float(self.estimate.rss)
+        """The weighted residual sum of squares."""
+        return float(self.weights @ self.residuals**2 if self.rowwise else self.estimate.rss)
+
+    @property
+    def deviance(self) -> float:
+        """The deviance, which is `rss` for the Gaussian family."""
+        return float(self.rowwise.deviance.sum()) if self.rowwise else self.rss
 
     @property
     def df_resid(self) -> float:
@@ -195,9 +281,16 @@ class Fitted:
         return self.n - self.edf
 
     @property
+    def df_scale(self) -> float:
+        """The degrees of freedom behind the scale, which are infinite if it is known."""
+        return self.df_resid if self.family.scaled else np.inf
+
+    @property
     def scale(self) -> float:
-        """The variance of a row of unit weight. NaN when no degree of freedom is left."""
-        return self.rss / self.df_resid if self.df_resid > 0 else np.nan
+        """The variance of a row of unit weight, or the family's dispersion. NaN with no df left."""
+        if self.df_scale <= 0:
+            return np.nan
+        return float(self.rowwise.scale) if self.rowwise else self.rss / self.df_resid
 
     @property
     def sigma(self) -> float:
@@ -207,11 +300,14 @@ class Fitted:
     @property
     def score(self) -> float:
         """The criterion at `lam`, on mgcv's scale."""
-        if self.method == "REML":
-            return self.estimate.reml - self._log_weights / 2
         if self.method == "LOOCV":
             return float(np.nansum(self.weights * self.loo_residuals**2) / self.n)
-        return self.n * self.scale / np.float64(self.df_resid)
+        if self.method == "UBRE":
+            return float((self.deviance + 2 * self.options.gamma * self.edf) / self.n - 1)
+        if self.method == "GCV":
+            left = self.n - self.options.gamma * self.edf
+            return float(self.n * self.deviance / left**2) if left > 0 else np.nan
+        return float(self.estimate.score)
 
     @property
     def loocv(self) -> float:
@@ -219,8 +315,10 @@ class Fitted:
         return float(np.average(self.loo_residuals**2, weights=self.weights))
 
     @cached_property
-    def null_rss(self) -> float:
-        """The `rss` of the offset and an intercept alone. An `lm` without one has none here."""
+    def null_deviance(self) -> float:
+        """The deviance of the offset and an intercept. Only a `gam` has one when the model has not."""
+        if self.rowwise:
+            return float(self.rowwise.null_deviance)
         if self.call.kind == "gam" and not self.sample.recipe.formula.intercept:
             y, w = self.sample.y - self.sample.offset, self.weights
             return max(float(w @ (y - np.average(y, weights=w)) ** 2), self.estimate.floor)
@@ -229,33 +327,46 @@ class Fitted:
 
     @property
     def r2(self) -> float:
-        """The share of `null_rss` explained. For a GAM, this is the deviance explained."""
-        return 1 - self.rss / self.null_rss
+        """The share of `null_deviance` that is explained."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else np.nan
 
     deviance_explained = r2
 
     @property
     def adj_r2(self) -> float:
         """Adjusted R². For a GAM it is mgcv's, which compares variances about the mean."""
-        if self.call.kind == "lm":
-            return 1 - self.scale / self.null_rss * (self.n - self.sample.recipe.formula.intercept)
+        if self.df_resid <= 0:
+            return np.nan
+        if self.call.kind != "gam" and not self.rowwise:
+            rows = self.n - self.sample.recipe.formula.intercept
+            return 1 - self.scale / self.null_deviance * rows
         y, w = self.sample.y, self.weights
         rows = np.sqrt(w) * [self.residuals, y - np.average(y, weights=w)]
-        left, total = (self.n * rows[:, w > 0].var(1)).clip(self.estimate.floor)
-        return float(1 - left / total * (self.n - 1) * self.scale / self.rss)
+        left, total = (self.n * rows[:, w > 0].var(1)).clip(1e-200 if self.rowwise else self.estimate.floor)
+        return float(1 - left / total * (self.n - 1) / self.df_resid)
 
     @property
     def loglik(self) -> float:
-        """The log-likelihood of the response as the formula has it, at the variance rss / n."""
-        return float(self._log_weights - self.n * (1 + np.log(2 * np.pi * self.rss / self.n))) / 2
+        """The log-likelihood of the response as the formula has it. NaN for a quasi family."""
+        if self.rowwise is None:
+            spread = 1 + np.log(2 * np.pi * self.rss / self.n)
+            return float(self.sample.log_weights - self.n * spread) / 2
+        if isinstance(self.family, families.Quasi):
+            return np.nan
+        return float(self.rowwise.loglik) + responses.repeats(self.sample.y, self.weights, self.sample.trials)
 
     @cached_property
     def n_params(self) -> float:
-        """What AIC counts: edf and the scale. Under REML, also the uncertainty in λ."""
-        if self.method != "REML" or self.call.lam is not None or not len(self.lam):
-            return self.edf + 1
+        """What AIC counts: edf, the scale and `theta`. Under REML or ML, the uncertainty in λ too."""
+        return self.corrected_edf + self.family.scaled + len(self.family.free) + (self.sample.power is not None)
+
+    @cached_property
+    def corrected_edf(self) -> float:
+        """edf, with what the uncertainty in λ adds under REML or ML."""
+        if not self.options.likelihood or not self.estimate.layout.chosen.any():
+            return self.edf
         most = sum(self.ref_df.values()) + self.sample.recipe.formula.intercept
-        return min(self.edf + smoothing.extra_edf(self.estimate, self.n, self.scale), most) + 1
+        return min(float(np.sum((self.estimate.factor[:, :-1] @ self.root(True)) ** 2)), most)
 
     @property
     def aic(self) -> float:
@@ -269,9 +380,7 @@ class Fitted:
 
     @property
     def extract_aic(self) -> tuple[float, float]:
-        """R's `extractAIC` for a linear model: edf, and n·log(rss / n) + 2·edf."""
+        """R's `extractAIC`: edf, and for a linear model n·log(rss / n) + 2·edf."""
+        if self.rowwise or self.call.kind == "glm":
+            return self.edf, self.aic
         return self.edf, self.n * float(np.log(self.rss / self.n)) + 2 * self.edf
-
-    @property
-    def _log_weights(self) -> float:
-        return float(np.log(self.weights[self.weights > 0]).sum())

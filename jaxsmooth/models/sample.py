@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
+from jaxsmooth.families import Family
 from jaxsmooth.formula import algebra, recipe, table
 from jaxsmooth.formula.factors import Factor
-from jaxsmooth.formula.functions import Function, number
+from jaxsmooth.formula.functions import Function
 from jaxsmooth.formula.scope import Scope
+from jaxsmooth.models import responses
 from jaxsmooth.status import InputError
 
 # The name of the column that weights given as an array become.
@@ -22,7 +24,7 @@ SHORTEST_PERIOD = 600
 
 @dataclass(frozen=True)
 class Call:
-    """The arguments of `lm` or `gam`, and the positions of any rows to leave out.
+    """The arguments of `lm`, `glm` or `gam`, and the positions of any rows to leave out.
 
     `read` keeps the columns as they were first read, so that later edits cannot reach a refit.
     """
@@ -34,9 +36,12 @@ class Call:
     missing: str
     contrasts: Any
     functions: Mapping[str, Function] | None
+    family: str | Family = "gaussian"
     method: str = "GCV"
-    family: str = "gaussian"
     lam: Any = None
+    gamma: Any = 1.0
+    select: bool = False
+    knots: Any = None
     excluded: tuple[int, ...] = ()
     read: dict[str, table.Column] = field(default_factory=dict)
 
@@ -46,6 +51,8 @@ class Sample:
     """The rows in use, with their positions among the table's `total`.
 
     `columns` are those that the formula reads, and `kinds` says what the predictors' ones held.
+    `weights` include the `trials` of a binomial response in two columns. `success` is the level
+    that a response of labels counts. `power` is that of a Box–Cox response, if it was estimated.
     """
 
     recipe: recipe.Recipe
@@ -57,9 +64,12 @@ class Sample:
     total: int
     columns: dict[str, Any]
     kinds: dict[str, str]
+    trials: AnyArray | None = None
+    success: str | None = None
+    power: float | None = None
 
     @classmethod
-    def of(cls, call: Call) -> "Sample":
+    def of(cls, call: Call, family: Family) -> "Sample":
         """Read the table, drop rows, and only then learn the terms."""
         data = table.Table(call.data)
         available = tuple(dict.fromkeys([*data.names, *call.read.keys() - {WEIGHTS}]))
@@ -91,16 +101,27 @@ class Sample:
         if not isinstance(call.functions, Mapping | None):
             raise InputError("functions must be a dict from names to functions.")
         scope = Scope(columns, len(rows), dict(call.functions or {}))
-        y = scope.variable(formula.response)
-        if isinstance(y, Factor) or y.ndim != 1:
-            found = "several columns" if not isinstance(y, Factor) else "text or a factor"
-            raise formula.response.place.error(f"The response must be numbers, not {found}.")
-        learned, X, offset = recipe.learn(formula, scope, call.contrasts)
+        y, trials, success = responses.read(formula.response, scope, family, weights)
+        if trials is not None:
+            weights = inputs.weights(trials if weights is None else trials * weights, len(rows))
+        learned, X, offset = recipe.learn(
+            formula, scope, call.contrasts, select=call.select, knots=call.knots
+        )
         kinds = {
             name: read[name].kind for name in recipe.columns_read(formula.predictors, available)
         }
         _check_times(learned, {name: column.kind for name, column in read.items()})
-        return cls(learned, X, number(y), offset, weights, rows, len(used), columns, kinds)
+        return cls(learned, X, y, offset, weights, rows, len(used), columns, kinds, trials, success)
+
+    @property
+    def n(self) -> int:
+        """The number of rows with positive weight."""
+        return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def log_weights(self) -> float:
+        """The sum of the logarithms of their weights."""
+        return 0.0 if self.weights is None else float(np.log(self.weights[self.weights > 0]).sum())
 
     def read_new(self, new: Any) -> tuple[dict[str, Any], int]:
         """The predictors' columns in a new table, or the fitted ones for None, and their length."""
