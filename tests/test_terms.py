@@ -176,6 +176,7 @@ def test_constraints_give_the_shape(direction, curvature):
         ("te(a, b, shape = 'convex')", "'convex'", "has no option shape"),
         ("s(a, b, bs = 'cr')", "s(", "takes one variable"),
         ("s(a, I(2 * a))", "s(", "follows from the others"),
+        ("s(month, I(a / 1e9))", "s(", "on one scale"),
         ("te(a, b, k = c(3, 4, 5))", "te(", "each of the 2 margins"),
         ("te(a, b, d = 1)", "te(", "d must sum"),
         ("te(a, b, bs = 'cs')", "te(", "select=True"),

@@ -22,6 +22,8 @@ HOST_BLOCK = 1 << 16
 TRACED_BLOCK = 1 << 22
 # Squared distances stay above this share of the knots' spread, so that derivatives are finite.
 NEAREST = 1e-30
+# A penalty's eigenvalue below this share of the size of E has too few digits left.
+ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,12 @@ def build(centre: AnyArray, knots: AnyArray, k: int, m: int) -> tuple[Radial, An
     # Any basis of the constraints' null space would do. This one leads to mgcv's scale for λ.
     delta = vectors @ complement((vectors.T @ T)[::-1])[::-1, ::-1]
     values, directions = np.linalg.eigh(delta.T @ E @ delta)
-    root = np.sqrt(np.maximum(values, np.finfo(float).eps * values[-1]))[:, None] * directions.T
+    if values[0] < ROUNDING * np.abs(E[0]).sum():
+        raise InputError(
+            "Rounding would decide this thin plate spline, since some distances dwarf the others. "
+            "Put the variables on one scale, lower k or m, or use te()."
+        )
+    root = np.sqrt(values)[:, None] * directions.T
     coef = np.vstack([np.pad(delta, ((0, 0), (0, free))), np.eye(free, k, k - free)])
     return Radial(centre, knots, m, coef), np.pad(root, ((0, 0), (0, free)))
 
