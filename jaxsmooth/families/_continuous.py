@@ -27,6 +27,9 @@ class Gaussian(Family):
     def deviance(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
         return (y - mu.value) ** 2
 
+    def saturated(self, y: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta) -> jax.Array:
+        return jnp.log(w / (math.tau * scale)) / 2
+
     def log_variance(self, mu: Mean, theta: Theta) -> jax.Array:
         return jnp.zeros_like(mu.value)
 

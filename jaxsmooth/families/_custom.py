@@ -70,4 +70,6 @@ def custom(
     starts = {name: float(inputs.array(name, value)) for name, value in (parameters or {}).items()}
     if any(value <= 0 for value in starts.values()):
         raise InputError("Each of parameters needs a positive first guess.")
-    return Custom(link, loglik=loglik, starts=(*starts.items(),), counts=inputs.flag("counts", counts))
+    return Custom(
+        link, loglik=loglik, starts=(*starts.items(),), counts=inputs.flag("counts", counts)
+    )

@@ -121,7 +121,7 @@ class Family:
 
     def saturated(self, y: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta) -> jax.Array:
         """Each row's log-likelihood where its deviance is zero. By default, a quasi-likelihood."""
-        return -jnp.log(math.tau * scale / w) / 2
+        return jnp.log(w / scale) / 2
 
     def log_variance(self, mu: Mean, theta: Theta) -> jax.Array | None:
         """The logarithm of y's variance at unit scale and weight, if it is known."""

@@ -19,7 +19,9 @@ def design(
     bases: Sequence[Basis], xs: Sequence[Covariate], weights: jax.Array, select: bool
 ) -> Design:
     """Only the first smooth keeps its constant. `select` penalises each straight line too."""
-    blocks = [_block(b, x, int(j > 0), select) for j, (b, x) in enumerate(zip(bases, xs, strict=True))]
+    blocks = [
+        _block(b, x, int(j > 0), select) for j, (b, x) in enumerate(zip(bases, xs, strict=True))
+    ]
     return blocks[0] if len(blocks) == 1 else coordinates.from_blocks(blocks, weights)
 
 

@@ -141,7 +141,9 @@ class Likelihood(Criterion):
 
     def score(self, system: Dense, lam: jax.Array, terms: Terms) -> jax.Array:
         """−log likelihood, for unit weights and orthonormal fixed effects."""
-        constant = self.freedom * (1 + math.log(math.tau)) - self.n / self.gamma * jnp.log(self.gamma)
+        constant = self.freedom * (1 + math.log(math.tau)) - self.n / self.gamma * jnp.log(
+            self.gamma
+        )
         constant += 2 * self.fixed * jnp.log(self.gamma)
         return (self.objective(system, lam) + constant) / 2
 

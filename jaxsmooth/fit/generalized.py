@@ -47,7 +47,9 @@ def solve(task: Selection, given: bool, constraints: jax.Array | None = None) ->
     lam, theta = task.gcv.hold(task.lam(found.point)), task.theta(others)
     solution, converged = found.solution, found.converged
     if constraints is not None:
-        fixed = jax.lax.stop_gradient((model, model.system(solution, theta), lam, theta, constraints))
+        fixed = jax.lax.stop_gradient(
+            (model, model.system(solution, theta), lam, theta, constraints)
+        )
         system, reached = pirls.converge(*fixed)
         solution = pirls.polish(model, system.pilot, lam, theta, constraints)
         converged &= reached
@@ -62,6 +64,8 @@ def solve(task: Selection, given: bool, constraints: jax.Array | None = None) ->
     status = jnp.where(sound, status, Status.SINGULAR.value).astype(jnp.int32)
     eta = model.eta(solution)
     scale = model.outcome.scale(eta, theta, terms.edf, corrected=True)
+    if model.outcome.family.free:
+        scale = task.scale(others)
     return Generalized(solution, lam, terms, score, status, eta, theta, scale, others)
 
 

@@ -78,7 +78,9 @@ def penalized_gcv_score(
     X: Any, y: Any, penalties: Any, *, weights: Any = None, offset: Any = None
 ) -> Score:
     """The GCV score of `penalized_fit`, as a differentiable function of log λ."""
-    precision, _, arguments = _read(X, y, penalties, weights, offset, None, Options.read("gaussian", "GCV"))
+    precision, _, arguments = _read(
+        X, y, penalties, weights, offset, None, Options.read("gaussian", "GCV")
+    )
     return precision.run(_score, *arguments)
 
 

@@ -145,6 +145,8 @@ def converge(
     value = jnp.where(jnp.isnan(value) | (constraints is not None), jnp.inf, value)
     step, no = jnp.nan_to_num(system.solve(lam, constraints) - start), jnp.array(False)
     state = jax.lax.while_loop(
-        lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, _State(system, value, step, no, no, 0)
+        lambda s: ~s.converged & (s.passes < MAX_STEPS),
+        advance,
+        _State(system, value, step, no, no, 0),
     )
     return state.system, state.converged

@@ -71,8 +71,6 @@ def iterate(
     return generalized.solve(task, given, constraints)
 
 
-def _design(
-    columns: jax.Array, diagonals: jax.Array, aliased: jax.Array, width: int
-) -> Design:
+def _design(columns: jax.Array, diagonals: jax.Array, aliased: jax.Array, width: int) -> Design:
     identity = jnp.eye(len(aliased), dtype=aliased.dtype)
     return Design(columns, diagonals[:, None] * identity[None], aliased, identity, 0, width)

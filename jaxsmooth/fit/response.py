@@ -207,11 +207,18 @@ class Response:
                 criterion = LeaveOneOut(n, design, y, weights, held=self.held)
             solved = solver.solve(system, criterion, self.lam, constraints)
             return replace(solved, score=self.variance_unit * solved.score)
-        fixed, random = (0.0, mixed.restrict(system)) if options.method == "ML" else (mixed.count, None)
+        fixed, random = (
+            (0.0, mixed.restrict(system)) if options.method == "ML" else (mixed.count, None)
+        )
         criterion = Likelihood(n, fixed, random, gamma=options.gamma, held=self.held)
         solved = solver.solve(system, criterion, self.lam, constraints)
-        units = criterion.freedom * jnp.log(self.spread) - log_or_zero(weights).sum() / 2 / options.gamma
-        return replace(solved, score=solved.score + units - (mixed.log_unit if random is None else 0))
+        units = (
+            criterion.freedom * jnp.log(self.spread)
+            - log_or_zero(weights).sum() / 2 / options.gamma
+        )
+        return replace(
+            solved, score=solved.score + units - (mixed.log_unit if random is None else 0)
+        )
 
     def report(
         self, solved: solver.Solution, coef: jax.Array, aliased: jax.Array | bool = False
@@ -227,5 +234,7 @@ class Response:
         if isinstance(solved, generalized.Generalized):
             scale, theta = solved.scale, solved.theta
         numbers = coef, solved.lam * self.lam_unit, edf, solved.score, scale, theta
-        numbers = jax.tree.map(lambda a: jnp.where(status < Status.SINGULAR.value, a, jnp.nan), numbers)
+        numbers = jax.tree.map(
+            lambda a: jnp.where(status < Status.SINGULAR.value, a, jnp.nan), numbers
+        )
         return Fit(*numbers, self.n.astype(jnp.int32), status)

@@ -83,7 +83,9 @@ def scan(
     lower, middle = jnp.clip(system.lowest(), span.rough - BOUND_MARGIN, upper), span.middle
     if held is not None:
         given = jnp.maximum(jnp.log(held), span.rough - 3 * BOUND_MARGIN)
-        lower, middle, upper = (jnp.where(jnp.isnan(held), a, given) for a in (lower, middle, upper))
+        lower, middle, upper = (
+            jnp.where(jnp.isnan(held), a, given) for a in (lower, middle, upper)
+        )
     first = jnp.clip(span.rough - SCAN_MARGIN, lower, upper)
     spacing = (jnp.clip(span.flat + SCAN_MARGIN, first, upper) - first) / (SCAN_POINTS - 3)
 

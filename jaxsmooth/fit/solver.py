@@ -87,7 +87,9 @@ def _select_jvp(
     lam, terms, flags = _select(*primals)
 
     def slope(log_lam: jax.Array, system: System, criterion: Criterion) -> jax.Array:
-        return jax.jacfwd(lambda t: criterion.objective(system, criterion.hold(jnp.exp(t))))(log_lam)
+        return jax.jacfwd(lambda t: criterion.objective(system, criterion.hold(jnp.exp(t))))(
+            log_lam
+        )
 
     log_lam = jnp.log(jnp.where(lam > 0, lam, 1))
     moves = search.follow(slope, log_lam, flags[0], primals, tangents)

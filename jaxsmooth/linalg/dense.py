@@ -70,7 +70,9 @@ class Design:
     def _around(self, pilot: jax.Array, residual: jax.Array, weights: jax.Array) -> "Dense":
         return self.from_sums(pilot, *sums(self.columns, residual, weights))
 
-    def from_sums(self, pilot: jax.Array, G: jax.Array, score: jax.Array, rss: jax.Array) -> "Dense":
+    def from_sums(
+        self, pilot: jax.Array, G: jax.Array, score: jax.Array, rss: jax.Array
+    ) -> "Dense":
         """The system with these sums."""
         # A unit ridge holds each aliased coefficient at zero.
         ridge = self.aliased + LIFT * jnp.finfo(G.dtype).eps * stop_gradient(jnp.diag(G))

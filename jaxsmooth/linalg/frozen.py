@@ -95,7 +95,9 @@ class Centre:
             S = self.lam[:, None] * self.system.diagonals
             return S @ jnp.diag(K), S @ (self.inverse * K) @ S.T
         S = self.lam[:, None, None] * self.system.penalties
-        return jnp.tensordot(S, K, 2), jnp.einsum("jab,kba->jk", S @ self.inverse[None], S @ K[None])
+        return jnp.tensordot(S, K, 2), jnp.einsum(
+            "jab,kba->jk", S @ self.inverse[None], S @ K[None]
+        )
 
     def _respond(self, v: jax.Array) -> jax.Array:
         return self.lam[:, None] * self.system.forces(v) @ self.inverse

@@ -45,7 +45,9 @@ def transform(sample: Sample, layout: Layout, options: Options) -> Sample:
 
     power = optimize.minimize_scalar(criterion, bounds=(-LIMIT, LIMIT), options={"xatol": 1e-6}).x
     if abs(power) > LIMIT - 1e-3:
-        warn(f"The Box–Cox power stopped at its limit of {power:.0f}. y may vary too little for one.")
+        warn(
+            f"The Box–Cox power stopped at its limit of {power:.0f}. y may vary too little for one."
+        )
     if power * middle < np.log(SMALLEST):
         raise InputError(
             f"At the Box–Cox power {power:.3g}, the response's units lose its digits. Divide it by "

@@ -7,9 +7,12 @@ import numpy as np
 from scipy import special
 
 from jaxsmooth.arrays import AnyArray
+from jaxsmooth.families import Quasi, Tweedie
 from jaxsmooth.linalg import triangular
 from jaxsmooth.models.fitted import Fitted
-from jaxsmooth.models.transformed import TRANSFORMS, Original
+from jaxsmooth.models.smoothing import f_tail
+from jaxsmooth.models.tables import statistic
+from jaxsmooth.models.transformed import NAMES, Original
 from jaxsmooth.report.table import Table
 from jaxsmooth.status import InputError
 
@@ -20,8 +23,8 @@ NESTED = 1e-6
 def compare(*models: Fitted, **named: Fitted) -> Table:
     """Rank models by AIC, with differences and Akaike weights. Keywords label their models.
 
-    The models must share their rows and their response. Where some transform it and others do not,
-    or not alike, all likelihoods are taken on its original scale.
+    The models must share their rows and their response. Where they transform it differently, or
+    some treat it as counts, all likelihoods are taken on its original scale.
 
     Examples
     --------
@@ -33,17 +36,7 @@ def compare(*models: Fitted, **named: Fitted) -> Table:
     """
     every = _gather([*models, *named.values()], 1)
     labels = [m.call.formula for m in models] + list(named)
-    loglik = np.array([m.loglik for m in every])
-    if _differs(every, [m.sample.y for m in every], labels):
-        originals = [Original.of(m) for m in every]
-        if different := _differs(every, [original.y for original in originals], labels):
-            raise InputError(
-                f"{different} were fitted to different rows or responses. Of transformations, "
-                f"only {', '.join(TRANSFORMS)} of y or of y + c can be compared."
-            )
-        loglik = np.array([o.loglik(None) if o.transform else o.model.loglik for o in originals])
-        if not np.isfinite(loglik).all():
-            raise InputError("A square root of 0 has an infinite density. Use sqrt(y + c).")
+    loglik = _on_one_scale(every, labels)
     size = np.array([m.n_params for m in every])
     aic, bic = 2 * size - 2 * loglik, np.log(every[0].n) * size - 2 * loglik
     columns = {"model": np.array(labels), "n_params": size, "loglik": loglik, "aic": aic}
@@ -52,35 +45,102 @@ def compare(*models: Fitted, **named: Fitted) -> Table:
 
 
 def anova(*models: Fitted) -> Table:
-    """F tests between successive nested models, on the scale of the largest, as in R.
+    """F tests between successive nested models, or χ² tests if the scale is known, as in R.
 
     With smooths the tests are approximate, and use the reference degrees of freedom.
     """
     every = _gather(models, 2)
-    labels = [m.call.formula for m in every]
+    labels, family = [m.call.formula for m in every], every[0].family
     if different := _differs(every, [m.sample.y for m in every], labels):
         raise InputError(f"{different} were fitted to different rows or responses.")
+    if any(m.family != family for m in every):
+        raise InputError("The models have different families or links. Use js.compare.")
     for a, b in itertools.pairwise(every):
-        if not np.allclose(a.weights[a.weights > 0], b.weights[b.weights > 0], rtol=1e-12, atol=0):
+        if not _same_weights(a, b):
             raise InputError("The models have different weights, so they are not nested.")
         _require_nested(*sorted([a, b], key=lambda m: m.edf))
     # Under REML, the uncertainty in λ is charged as well.
     spent = [
-        sum(m.ref_df.values()) + m.sample.recipe.formula.intercept + m.n_params - 1 - m.edf
+        sum(m.ref_df.values()) + m.sample.recipe.formula.intercept + m.corrected_edf - m.edf
         for m in every
     ]
-    left, rss = every[0].n - np.array(spent), np.array([m.rss for m in every])
-    df, squares = -np.diff(left, prepend=np.nan), -np.diff(rss, prepend=np.nan)
+    left, deviance = every[0].n - np.array(spent), np.array([m.deviance for m in every])
     largest = every[left.argmin()]
-    f = squares / np.where(df != 0, df, np.nan) / largest.scale
+    # Deviances at different values of a family's parameters cannot be subtracted.
+    misfit = [-2 * largest.scale * m.loglik for m in every] if family.free else deviance
+    df, gain = -np.diff(left, prepend=np.nan), -np.diff(misfit, prepend=np.nan)
+    f = gain / np.where(df != 0, df, np.nan) / largest.scale
     f = np.where(f >= 0, f, np.nan)
-    p = special.fdtrc(np.abs(df), left.min(), f)
-    return Table(model=labels, df_resid=left, rss=rss, df=df, sum_sq=squares, f=f, p=p)
+    whole, part = ("rss", "sum_sq") if family.linear else ("deviance", "change")
+    columns = {"df_resid": left, whole: deviance, "df": df, part: gain}
+    p = f_tail(f, np.abs(df), left.min() if family.scaled else np.inf)
+    return Table(model=labels, **columns, **statistic(largest, f, np.abs(df)), p=p)
+
+
+def _on_one_scale(models: Sequence[Fitted], labels: list[str]) -> AnyArray:
+    """Log-likelihoods of the same observations, all of them probabilities or all densities."""
+    for m, label in zip(models, labels, strict=True):
+        if isinstance(m.family, Quasi):
+            raise InputError(
+                f"{label!r} has a quasi family, which has no likelihood. Use js.anova."
+            )
+    ys, counts = [m.sample.y for m in models], any(m.family.discrete for m in models)
+    originals = [Original.of(m) for m in models]
+    transformed = bool(_differs(models, ys, labels)) or any(m.sample.power for m in models)
+    if transformed and (different := _differs(models, [o.y for o in originals], labels)):
+        raise InputError(
+            f"{different} were fitted to different rows or responses. Of transformations, "
+            f"only {', '.join(NAMES)} of y or of y + c can be compared."
+        )
+    _require_comparable(models, labels)
+    # A response of whole numbers counts as counts, unless a family treats it as continuous.
+    rounded = counts or all(
+        m.family.linear and not o.fractional for m, o in zip(models, originals, strict=True)
+    )
+    if counts and any(
+        m.family.linear and (o.fractional or (o.transform and not transformed))
+        for m, o in zip(models, originals, strict=True)
+    ):
+        raise InputError("A probability and a density can be compared only for whole numbers.")
+    if not transformed and not counts:
+        return np.array([m.loglik for m in models])
+    loglik = np.array([o.loglik(rounded) for o in originals])
+    if not np.isfinite(loglik).all():
+        raise InputError("A square root of 0 has an infinite density. Use sqrt(y + c).")
+    return loglik
+
+
+def _require_comparable(models: Sequence[Fitted], labels: list[str]) -> None:
+    """Refuse likelihoods that measure the rows differently."""
+
+    def atoms(m: Fitted) -> int:
+        """How many rows have a probability and not a density."""
+        zeros = isinstance(m.family, Tweedie) * np.count_nonzero(m.weights * (m.sample.y == 0))
+        return m.n if m.family.discrete else zeros
+
+    for (a, first), (b, second) in itertools.combinations(zip(models, labels, strict=True), 2):
+        rounded = {a.family.linear, b.family.linear} == {True, False} and atoms(a) + atoms(b) == a.n
+        if atoms(a) != atoms(b) and not rounded:
+            raise InputError(
+                f"The {a.family.name} family of {first!r} and the {b.family.name} family of "
+                f"{second!r} mix probabilities with densities, which cannot be compared."
+            )
+        # Where the scale is known a weight repeats a row, and elsewhere it divides the variance.
+        repeated = [
+            m for m in (a, b) if not m.family.scaled and (m.weights[m.weights > 0] != 1).any()
+        ]
+        alike = len(repeated) == 2 and a.family.proportion == b.family.proportion
+        if repeated and not (alike and _same_weights(a, b)):
+            raise InputError(f"{first!r} and {second!r} count their rows with different weights.")
+
+
+def _same_weights(a: Fitted, b: Fitted) -> bool:
+    return np.allclose(a.weights[a.weights > 0], b.weights[b.weights > 0], rtol=1e-12, atol=0)
 
 
 def _gather(models: Sequence[Fitted], least: int) -> Sequence[Fitted]:
     if len(models) < least or not all(isinstance(m, Fitted) for m in models):
-        raise InputError(f"Pass {least} or more models from lm or gam, as separate arguments.")
+        raise InputError(f"Pass {least} or more models from lm, glm or gam, as separate arguments.")
     return models
 
 

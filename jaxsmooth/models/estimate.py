@@ -151,7 +151,9 @@ def _eliminate(
     """Drop aliased columns. Returns the factor, its columns, its free inverse, the tolerances."""
     tolerance = ALIASED * lengths
     if dropped is not None:
-        R, kept = triangular.drop_dependent(R, np.where(np.isin(range(len(lengths)), dropped), np.inf, -1))
+        R, kept = triangular.drop_dependent(
+            R, np.where(np.isin(range(len(lengths)), dropped), np.inf, -1)
+        )
         free = len(lengths) - len(dropped)
         return R, kept, triangular.inverse(R[:free, :free]), tolerance
     for j in np.flatnonzero((np.abs(R.diagonal()[: len(lengths)]) <= tolerance) & (lengths > 0)):

@@ -40,7 +40,9 @@ class Fitted:
         for term in sample.recipe.terms:
             if term.smooth and call.kind != "gam":
                 node = term.variables[0]
-                raise node.place.error(f"{node.value}() needs gam. In {call.kind}, use ns() or bs().")
+                raise node.place.error(
+                    f"{node.value}() needs gam. In {call.kind}, use ns() or bs()."
+                )
         layout = Layout.of(sample.recipe, call.lam)
         if box_cox.asked(sample):
             sample = box_cox.transform(sample, layout, options)
@@ -130,7 +132,9 @@ class Fitted:
     @cached_property
     def _corrected_root(self) -> AnyArray:
         profiled = self.family.scaled and not self.family.free
-        return uncertainty.corrected_root(self.estimate, self.n, self.deviance, self.scale, profiled)
+        return uncertainty.corrected_root(
+            self.estimate, self.n, self.deviance, self.scale, self.options.gamma, profiled
+        )
 
     @property
     def correlation(self) -> AnyArray:
@@ -176,7 +180,9 @@ class Fitted:
     @property
     def pearson_residuals(self) -> AnyArray:
         """The residuals over their standard deviations at unit scale."""
-        return self.rowwise.pearson.copy() if self.rowwise else np.sqrt(self.weights) * self.residuals
+        return (
+            self.rowwise.pearson.copy() if self.rowwise else np.sqrt(self.weights) * self.residuals
+        )
 
     @property
     def deviance_residuals(self) -> AnyArray:
@@ -263,7 +269,11 @@ class Fitted:
     @property
     def method(self) -> str:
         """The criterion behind `score`."""
-        return "UBRE" if self.options.method == "GCV" and not self.family.scaled else self.options.method
+        return (
+            "UBRE"
+            if self.options.method == "GCV" and not self.family.scaled
+            else self.options.method
+        )
 
     @property
     def rss(self) -> float:
@@ -342,7 +352,9 @@ class Fitted:
             return 1 - self.scale / self.null_deviance * rows
         y, w = self.sample.y, self.weights
         rows = np.sqrt(w) * [self.residuals, y - np.average(y, weights=w)]
-        left, total = (self.n * rows[:, w > 0].var(1)).clip(1e-200 if self.rowwise else self.estimate.floor)
+        left, total = (self.n * rows[:, w > 0].var(1)).clip(
+            1e-200 if self.rowwise else self.estimate.floor
+        )
         return float(1 - left / total * (self.n - 1) / self.df_resid)
 
     @property
@@ -353,12 +365,19 @@ class Fitted:
             return float(self.sample.log_weights - self.n * spread) / 2
         if isinstance(self.family, families.Quasi):
             return np.nan
-        return float(self.rowwise.loglik) + responses.repeats(self.sample.y, self.weights, self.sample.trials)
+        return float(self.rowwise.loglik) + responses.repeats(
+            self.sample.y, self.weights, self.sample.trials
+        )
 
     @cached_property
     def n_params(self) -> float:
         """What AIC counts: edf, the scale and `theta`. Under REML or ML, the uncertainty in λ too."""
-        return self.corrected_edf + self.family.scaled + len(self.family.free) + (self.sample.power is not None)
+        return (
+            self.corrected_edf
+            + self.family.scaled
+            + len(self.family.free)
+            + (self.sample.power is not None)
+        )
 
     @cached_property
     def corrected_edf(self) -> float:

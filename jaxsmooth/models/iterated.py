@@ -42,7 +42,9 @@ class Rowwise(NamedTuple):
     theta_se: dict[str, float]
 
 
-def estimate(sample: Sample, layout: Layout, options: Options, glm: bool) -> tuple[Estimate, Rowwise]:
+def estimate(
+    sample: Sample, layout: Layout, options: Options, glm: bool
+) -> tuple[Estimate, Rowwise]:
     """Fit. A `glm` estimates the scale as R's does, and others as mgcv's `gam` does."""
     parts, n = Elimination.of(sample, layout), len(sample.y)
     rows = np.zeros((3, bucket(n)))
@@ -81,7 +83,10 @@ def _solve(
     kept = np.delete(np.arange(free), parts.fit.dropped)
     if options.likelihood:
         effects[:rank] = layout.to_coef[:, kept].T @ to_coef
-    columns, visible = np.zeros((rows.shape[1], size)), np.append(np.ones(free), parts.visible(total))
+    columns, visible = (
+        np.zeros((rows.shape[1], size)),
+        np.append(np.ones(free), parts.visible(total)),
+    )
     np.matmul(sample.X, to_coef * visible, out=columns[: len(sample.y)])
     solved = HOST.run(
         reduced.iterate,
@@ -101,18 +106,23 @@ def _describe(
     family, eta, theta, others = options.family, solved.eta, solved.theta, solved.others
     outcome = Outcome.of(family, rows[0], rows[1])
     (deviance, score, observed), least = outcome.expand(eta, theta), outcome.least_deviance(theta)
-    scale = outcome.scale(eta, theta, solved.terms.edf, corrected=not glm)
+    scale = outcome.scale(eta, theta, solved.terms.edf, False) if glm and not family.free else solved.scale
 
     def misfit(others: jax.Array) -> jax.Array:
-        """−log likelihood, at R's estimate of the scale."""
-        phi, theta = jnp.exp(others[-1]) if len(others) > len(family.free) else scale, family.values(others)
-        if family.scaled and not family.free and (glm or family.name == "gaussian"):
+        """−log likelihood, at the estimate of the scale that R would use."""
+        phi, theta = scale, family.values(others)
+        if family.scaled and family.free:
+            phi = jnp.exp(others[-1])
+        elif family.scaled and (glm or family.name == "gaussian"):
             phi = deviance.sum() / outcome.n
         return outcome.deviance(eta, theta).sum() / (2 * phi) - outcome.saturated(phi, theta)
 
-    loss, _, bend = search.derivatives(misfit, others) if family.free else (misfit(others), 0, jnp.zeros((0, 0)))
+    others = others if family.free else others[:0]
+    loss, _, bend = search.derivatives(misfit, others)
     cross = -jax.jacfwd(lambda t: outcome.expand(eta, family.values(t))[1])(others)
-    null = outcome.null_deviance(rows[2], theta) if centred else outcome.deviance(rows[2], theta).sum()
+    null = (
+        outcome.null_deviance(rows[2], theta) if centred else outcome.deviance(rows[2], theta).sum()
+    )
     return Rowwise(
         *(jnp.maximum(deviance - least, 0), outcome.pearson(eta, theta)),
         *(outcome.information(eta, theta), observed, score, cross, bend),
@@ -135,6 +145,8 @@ def _with_parameters(
         bend = bend - cross.T @ np.linalg.solve(A, cross)
     errors, variances = {}, np.linalg.pinv(bend).diagonal()
     for parameter, t, variance in zip(family.free, line, variances, strict=False):
-        errors[parameter.name] = float(parameter.slope(t) * variance**0.5) if variance > 0 else np.nan
+        errors[parameter.name] = (
+            float(parameter.slope(t) * variance**0.5) if variance > 0 else np.nan
+        )
     theta = {name: float(value) for name, value in found.theta.items()}
     return fit, found._replace(theta=theta, theta_se=errors)

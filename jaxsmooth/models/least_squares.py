@@ -20,11 +20,15 @@ def estimate(sample: Sample, layout: Layout, options: Options) -> Estimate:
     fit, fixed = parts.fit, 0 if options.method == "ML" else parts.rank
     # A likelihood's terms beside the solver's, for which rss is in this unit.
     unit, freedom = np.linalg.norm(parts.rest[:, -1]) / n**0.5, n / gamma - fixed
-    constant = freedom * np.log(unit) + parts.log_volume * bool(fixed) - sample.log_weights / 2 / gamma
+    constant = (
+        freedom * np.log(unit) + parts.log_volume * bool(fixed) - sample.log_weights / 2 / gamma
+    )
     if not len(layout.diagonals):
         spread = 1 + np.log(2 * np.pi * n / (gamma * max(freedom, 1)))
         score = constant + (freedom * spread + fixed * np.log(gamma)) / 2
-        fit = replace(fit, score=score, status=Status.INTERPOLATING if n <= parts.rank else fit.status)
+        fit = replace(
+            fit, score=score, status=Status.INTERPOLATING if n <= parts.rank else fit.status
+        )
         return _constrained(fit)
     if n <= gamma * parts.rank:
         raise InputError(f"{n} rows are too few for {parts.rank} unpenalised columns and a smooth.")
@@ -43,7 +47,9 @@ def estimate(sample: Sample, layout: Layout, options: Options) -> Estimate:
     if solved.status == Status.SINGULAR:
         report(solved.status, "data")
     solution = unit * solved.solution
-    fit = parts.at(solved.lam, fit.coef + parts.to_coef @ solution, solved.status, solved.score + constant)
+    fit = parts.at(
+        solved.lam, fit.coef + parts.to_coef @ solution, solved.status, solved.score + constant
+    )
     rss = np.sum((parts.rest[:, -1] - parts.rest[:, :-1] @ solution) ** 2)
     return _constrained(replace(fit, rss=rss))
 
@@ -60,7 +66,9 @@ def _constrained(fit: Estimate) -> Estimate:
 def _each_row(sample: Sample, parts: Elimination) -> tuple[AnyArray, AnyArray]:
     """The weighted rows with the free columns eliminated, and 1 less their leverage on those."""
     X, fit = sample.X, parts.fit
-    scaled = np.column_stack([X @ fit.root, X @ parts.to_coef, sample.y - sample.offset - X @ fit.coef])
+    scaled = np.column_stack(
+        [X @ fit.root, X @ parts.to_coef, sample.y - sample.offset - X @ fit.coef]
+    )
     if sample.weights is not None:
         scaled *= np.sqrt(sample.weights)[:, None]
     free, rows = np.split(scaled, [parts.rank], axis=1)

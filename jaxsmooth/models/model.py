@@ -1,4 +1,4 @@
-"""The one result type of `lm` and `gam`."""
+"""The one result type of `lm`, `glm` and `gam`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,11 +9,11 @@ import numpy as np
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.formula import algebra
-from jaxsmooth.models import comparison, prediction, tables
+from jaxsmooth.models import comparison, diagnostics, prediction, tables
 from jaxsmooth.models.fitted import Fitted
 from jaxsmooth.models.sample import WEIGHTS
 from jaxsmooth.models.transformed import Original
-from jaxsmooth.report.summary import Summary
+from jaxsmooth.report.summary import Check, Summary
 from jaxsmooth.report.table import Table
 from jaxsmooth.resample.replicates import Interval
 from jaxsmooth.status import InputError
@@ -46,26 +46,40 @@ class Model(Fitted):
 
     def influence(self) -> Table:
         """By row: leverage, standardized and studentized residuals, and Cook's distance."""
-        return tables.influence(self)
+        return diagnostics.influence(self)
 
     def vif(self) -> Table:
         """Generalised variance inflation by term. `se_factor` is vif^(1 / (2·df))."""
-        return tables.vif(self)
+        return diagnostics.vif(self)
 
-    def check(self, seed: int = 0) -> Table:
-        """Test each smooth's k. Raise it if p is low and edf is near `columns`."""
-        return tables.check(self, inputs.integer("seed", seed, 0))
+    def check(self, seed: int = 0) -> Check:
+        """Convergence, rank, and a test of each k. Raise k if p is low and edf is near `columns`."""
+        return diagnostics.check(self, inputs.integer("seed", seed, 0))
+
+    def concurvity(self) -> Table:
+        """How much of each smooth the other terms can reproduce, from 0 to 1, as in mgcv."""
+        return diagnostics.concurvity(self)
+
+    def quantile_residuals(self, seed: int = 0) -> AnyArray:
+        """Residuals that are standard normal if the model is right. Those of counts are jittered."""
+        return diagnostics.quantile_residuals(self, inputs.integer("seed", seed, 0))
 
     def design_matrix(self, new: Any = None) -> AnyArray:
         """The columns that `coef_names` names."""
         return self.sample.design(new)[0].copy()
 
-    def predict(self, new: Any = None, *, original: str | None = None) -> AnyArray:
-        """The fitted response. For one such as log(y), `original` gives y's "median" or "mean"."""
+    def predict(
+        self, new: Any = None, *, scale: str = "response", original: str | None = None
+    ) -> AnyArray:
+        """The mean, or with scale="link" the linear predictor.
+
+        For a response such as log(y), `original` asks for the "median" or the "mean" of y.
+        """
         X, offset = prediction.design(self, new)
         fit = X @ self.estimate.coef + offset
         if original is None:
-            return fit
+            return self.family.mean(fit) if prediction.on_response(self, scale) else fit
+        Original.of(self).require()
         mean = inputs.choice("original", original, ["median", "mean"]) == "mean"
         noise = prediction.noise(self, new, None, len(fit)) if mean else 0
         return Original.of(self).back(fit, noise * self.rss / self.n)
@@ -78,25 +92,54 @@ class Model(Fitted):
         *,
         kind: str = "confidence",
         weights: Any = None,
+        scale: str = "response",
+        corrected: bool = False,
     ) -> Interval:
         """A "confidence" band for the mean, or a "prediction" band for new rows with `weights`.
 
-        It is the fit ± a t quantile times `se`, widened if `simultaneous` to cover all rows.
+        On the link's scale it is the fit ± a t or normal quantile times `se`, widened if
+        `simultaneous` to cover all rows, and if `corrected` for the uncertainty in λ.
         """
         X, offset = prediction.design(self, new)
         future = inputs.choice("kind", kind, ["confidence", "prediction"]) == "prediction"
         noise = prediction.noise(self, new, weights, len(X)) if future else 0
-        return prediction.band(self, X, offset, level, simultaneous, noise)
+        fit = X @ self.estimate.coef + offset
+        band = prediction.band(self, X, fit, level, simultaneous, corrected, noise)
+        return prediction.through_link(self, band) if prediction.on_response(self, scale) else band
 
     def coef_interval(self, level: float = 0.95) -> Interval:
-        """Confidence intervals for the coefficients: R's `confint`."""
-        return prediction.band(self, np.diag(1 + self._unless_aliased), 0, level, False)
+        """Wald confidence intervals for the coefficients."""
+        return prediction.band(self, np.diag(1 + self._unless_aliased), self.coef, level, False)
 
     def effects(
-        self, new: Any = None, level: float = 0.95, simultaneous: bool = False
+        self,
+        new: Any = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        *,
+        corrected: bool = False,
     ) -> dict[str, Interval]:
         """Each term's contribution and its band, as R's `predict(type = "terms")` has them."""
-        return prediction.effects(self, new, level, simultaneous)
+        return prediction.effects(self, new, level, simultaneous, corrected)
+
+    def difference(
+        self,
+        first: Any,
+        second: Any,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        *,
+        smooths_only: bool = False,
+        corrected: bool = False,
+    ) -> Interval:
+        """The linear predictor at the table `first` less that at `second`, with its band.
+
+        `smooths_only` leaves out the other terms, such as the groups' own means.
+        """
+        X, offset = prediction.difference(self, first, second, smooths_only)
+        return prediction.band(
+            self, X, X @ self.estimate.coef + offset, level, simultaneous, corrected
+        )
 
     def derivative(
         self,
@@ -106,12 +149,32 @@ class Model(Fitted):
         order: int = 1,
         level: float = 0.95,
         simultaneous: bool = False,
+        scale: str = "response",
+        corrected: bool = False,
     ) -> Interval:
         """The exact derivative of the fit in the column `wrt`, through all terms, with its band.
 
         `wrt` may be left out when only one predictor is numeric.
         """
-        return prediction.band(self, *prediction.slope(self, new, wrt, order), level, simultaneous)
+        X, fit = prediction.slope(self, new, wrt, order, prediction.on_response(self, scale))
+        return prediction.band(self, X, fit, level, simultaneous, corrected)
+
+    def posterior(
+        self,
+        draws: int = 1000,
+        new: Any = None,
+        *,
+        seed: int = 0,
+        scale: str = "response",
+        corrected: bool = False,
+    ) -> AnyArray:
+        """Draws of the coefficients, one per row; or of the fit at a table, if `new` is one."""
+        coef = prediction.posterior(self, draws, seed, corrected)
+        if new is None:
+            return coef + self._unless_aliased
+        X, offset = prediction.design(self, new)
+        fit = coef @ X.T + offset
+        return self.family.mean(fit) if prediction.on_response(self, scale) else fit
 
     def original_loglik(self, counts: bool | None = None) -> float:
         """For a response such as log(y), the log-likelihood of y itself.
@@ -119,14 +182,17 @@ class Model(Fitted):
         For `counts`, by default any y of whole numbers, that is the probability of rounding to y.
         Otherwise it is the density, by the Jacobian.
         """
-        return Original.of(self).loglik(counts)
+        original = Original.of(self)
+        original.require()
+        return original.loglik(counts)
 
     def update(self, formula: str | None = None, **changes: Any) -> Self:
         """Fit again with other arguments. A dot in `formula` is that side of the old one."""
         options = ["data", "weights", "missing", "contrasts", "functions"]
+        options += ["family"] * (self.call.kind != "lm")
+        options += ["method", "lam", "gamma", "select", "knots"] * (self.call.kind == "gam")
         for name in changes:
-            allowed = options + ["method", "family", "lam"] * (self.call.kind == "gam")
-            inputs.choice("An argument of update", name, allowed)
+            inputs.choice("An argument of update", name, options)
         return self._refit(formula, **changes)
 
     def drop_rows(self, rows: Any) -> Self:

@@ -1,17 +1,18 @@
 """Bands around anything that is linear in the coefficients: the curve, a term or a derivative."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, Precision
+from jaxsmooth.families.outcome import slope_of
 from jaxsmooth.formula.table import Table
 from jaxsmooth.models.fitted import Fitted
+from jaxsmooth.models.smoothing import KNOWN
 from jaxsmooth.resample.replicates import Interval
 from jaxsmooth.status import InputError, warn
 
@@ -20,6 +21,8 @@ DRAWS = 20_000
 BLOCK_ELEMENTS = 1 << 20
 # A new row may break the linear relations between aliased columns by this share of its terms.
 ESTIMABLE = 1e-6
+# The most numbers in one set of posterior draws.
+MAX_DRAWN = 10**9
 
 
 def design(m: Fitted, new: Any) -> tuple[AnyArray, AnyArray]:
@@ -28,8 +31,9 @@ def design(m: Fitted, new: Any) -> tuple[AnyArray, AnyArray]:
     fit = m.estimate
     if new is not None and len(fit.dropped):
         R, aliased = fit.factor[:, :-1], fit.layout.to_coef[:, fit.dropped]
-        null = aliased - fit.root @ ((R @ fit.root).T @ (R @ aliased))
-        typical = np.linalg.norm(R, axis=0) / np.sqrt(m.weights.sum())
+        free = fit.root[:, : fit.layout.free - len(fit.dropped)]
+        null = aliased - free @ np.linalg.lstsq(R @ free, R @ aliased)[0]
+        typical = np.linalg.norm(m.sample.X, axis=0) / np.sqrt(len(m.rows))
         slack = ESTIMABLE * (np.abs(X) + typical) @ np.abs(null)
         if doubtful := np.count_nonzero((np.abs(X @ null) > slack).any(1)):
             warn(
@@ -40,22 +44,69 @@ def design(m: Fitted, new: Any) -> tuple[AnyArray, AnyArray]:
 
 
 def band(
-    m: Fitted, X: AnyArray, offset: Any, level: float, simultaneous: bool, noise: Any = 0.0
+    m: Fitted,
+    X: AnyArray,
+    fit: AnyArray,
+    level: float,
+    simultaneous: bool,
+    corrected: bool = False,
+    noise: Any = 0.0,
 ) -> Interval:
-    """The band of Xβ + offset, plus independent errors with the variance `noise` · scale."""
-    level, root = inputs.level(level), X @ m.estimate.root
+    """The band of a `fit` that moves as Xβ, plus independent errors of variance `noise` · scale."""
+    level, root = inputs.level(level), X @ m.root(inputs.flag("corrected", corrected))
     length = np.sqrt(np.einsum("ij,ij->i", root, root) + noise)
-    fit, se = X @ m.estimate.coef + offset, m.sigma * length
-    multiple = special.stdtrit(m.df_resid, (1 + level) / 2)
-    if inputs.flag("simultaneous", simultaneous) and len(fit) > 1 and m.df_resid > 0:
+    se, df = m.sigma * length, min(m.df_scale, KNOWN)
+    multiple = special.stdtrit(df, (1 + level) / 2)
+    if inputs.flag("simultaneous", simultaneous) and len(fit) > 1 and df > 0:
         length = np.where(length > 0, length, 1)
-        largest = _largest(root / length[:, None], np.sqrt(noise) / length, m.df_resid)
+        largest = _largest(root / length[:, None], np.sqrt(noise) / length, df)
         multiple = max(np.quantile(largest, level), multiple)
     return Interval(fit, se, fit - multiple * se, fit + multiple * se)
 
 
+def on_response(m: Fitted, scale: str) -> bool:
+    """Whether results on this scale have to pass through the link."""
+    return inputs.choice("scale", scale, ["response", "link"]) == "response" and not m.family.linear
+
+
+def through_link(m: Fitted, link: Interval) -> Interval:
+    """A band for the mean: the same limits, and the standard error by the delta method."""
+    with np.errstate(all="ignore"):
+        se = link.se * np.exp(m.family.functions.log_slope(link.fit))
+    lower, upper = np.sort([m.family.mean(link.lower), m.family.mean(link.upper)], axis=0)
+    if m.family.link == "inverse" and m.family.admits(np.float64(-1)):
+        pole = link.lower * link.upper < 0
+        lower, upper = np.where(pole, -np.inf, lower), np.where(pole, np.inf, upper)
+    return Interval(m.family.mean(link.fit), se, lower, upper)
+
+
+def difference(m: Fitted, first: Any, second: Any, smooths_only: bool) -> tuple[AnyArray, AnyArray]:
+    """The design and the offset of the fit at one table less that at another."""
+    (A, a), (B, b) = design(m, first), design(m, second)
+    if len(A) != len(B) and 1 not in (len(A), len(B)):
+        raise InputError(f"The tables must have the same rows, not {len(A)} and {len(B)}.")
+    X = A - B
+    if not inputs.flag("smooths_only", smooths_only):
+        return X, a - b
+    for term in m.sample.recipe.terms:
+        X[:, term.columns] *= bool(term.smooth)
+    return X, 0.0
+
+
+def posterior(m: Fitted, draws: int, seed: int, corrected: bool) -> AnyArray:
+    """Coefficients from the normal approximation to their posterior. Aliased ones are 0."""
+    if m.estimate.layout.constraints is not None:
+        raise InputError("Posterior draws would ignore the shape constraints.")
+    root = m.sigma * m.root(inputs.flag("corrected", corrected))
+    shape = inputs.integer("draws", draws, 1, MAX_DRAWN // max(len(root), 1)), root.shape[1]
+    normal = np.random.default_rng(inputs.integer("seed", seed, 0)).standard_normal(shape)
+    return m.estimate.coef + normal @ root.T
+
+
 def noise(m: Fitted, new: Any, weights: Any, rows: int) -> AnyArray:
     """The variance of new observations, in units of the scale."""
+    if not m.family.linear:
+        raise InputError("A prediction interval needs the gaussian family and its identity link.")
     if weights is None and new is None:
         weights = m.weights
     elif weights is None and m.sample.weights is not None:
@@ -72,19 +123,23 @@ def noise(m: Fitted, new: Any, weights: Any, rows: int) -> AnyArray:
         return 1 / values
 
 
-def effects(m: Fitted, new: Any, level: float, simultaneous: bool) -> dict[str, Interval]:
+def effects(
+    m: Fitted, new: Any, level: float, simultaneous: bool, corrected: bool
+) -> dict[str, Interval]:
     """See `Model.effects`."""
     X, recipe, result = design(m, new)[0], m.sample.recipe, {}
-    centred = X - m.sample.X.mean(0) if recipe.formula.intercept and m.call.kind == "lm" else X
+    centred = X - m.sample.X.mean(0) if recipe.formula.intercept and m.call.kind != "gam" else X
     for term in recipe.terms:
         part = np.zeros_like(centred)
         part[:, term.columns] = centred[:, term.columns]
-        result[term.label] = band(m, part, 0, level, simultaneous)
+        result[term.label] = band(m, part, part @ m.estimate.coef, level, simultaneous, corrected)
     return result
 
 
-def slope(m: Fitted, new: Any, wrt: str | None, order: int) -> tuple[AnyArray, AnyArray]:
-    """The derivative of the design and of the offset in one column, by autodiff of the formula."""
+def slope(
+    m: Fitted, new: Any, wrt: str | None, order: int, response: bool
+) -> tuple[AnyArray, AnyArray]:
+    """The fit's derivative in one column, by autodiff, after its gradient in the coefficients."""
     kinds, (columns, rows) = m.sample.kinds, m.sample.read_new(new)
     numeric = [name for name, kind in kinds.items() if kind not in ("labels", "logicals")]
     if not numeric:
@@ -93,15 +148,17 @@ def slope(m: Fitted, new: Any, wrt: str | None, order: int) -> tuple[AnyArray, A
     x = inputs.floating(inputs.vector(name, columns[name]))
 
     def at(x: AnyArray) -> Any:
-        return m.sample.recipe.design({**columns, name: x}, rows)
+        X, offset = m.sample.recipe.design({**columns, name: x}, rows)
+        eta = X @ m.estimate.coef + offset
+        if not response:
+            return X, eta
+        return slope_of(m.family.mean, eta)[:, None] * X, m.family.mean(eta)
 
-    def differentiate(function: Callable[[AnyArray], Any]) -> Callable[[AnyArray], Any]:
-        return lambda x: jax.jvp(function, (x,), (jnp.ones_like(x),))[1]
-
-    at(x)  # Refuses bad values, which cannot be seen under the trace.
+    # This refuses bad values, which cannot be seen under the trace.
+    m.sample.recipe.design(columns, rows)
     function: Callable[[AnyArray], Any] = at
     for _ in range(inputs.integer("order", order, 1, 3)):
-        function = differentiate(function)
+        function = functools.partial(slope_of, function)
     return Precision.of(x).run(function, x)
 
 

@@ -44,7 +44,9 @@ def read(
     y = number(y)
     if not family.linear:
         prior = np.ones(len(y)) if weights is None else weights
-        families.check_response(family, node.text, y, prior if trials is None else trials * (prior > 0))
+        families.check_response(
+            family, node.text, y, prior if trials is None else trials * (prior > 0)
+        )
     return y, trials, success
 
 
@@ -56,4 +58,6 @@ def repeats(y: AnyArray, weights: AnyArray, trials: AnyArray | None) -> float:
     def log_choose(n: AnyArray) -> AnyArray:
         return -np.log1p(n) - special.betaln(n * y + 1, n - n * y + 1)
 
-    return float(np.sum(weights / np.where(trials > 0, trials, 1) * log_choose(trials) - log_choose(weights)))
+    return float(
+        np.sum(weights / np.where(trials > 0, trials, 1) * log_choose(trials) - log_choose(weights))
+    )

@@ -9,7 +9,9 @@ from jaxsmooth.models.estimate import Estimate
 PRIOR_PRECISION = 0.1
 
 
-def corrected_root(fit: Estimate, n: int, deviance: float, scale: float, profiled: bool) -> AnyArray:
+def corrected_root(
+    fit: Estimate, n: int, deviance: float, scale: float, gamma: float, profiled: bool
+) -> AnyArray:
     """λ moves the coefficients, and also the inverse Cholesky factor of their precision.
 
     The spread of log λ is that under REML for the working model, with the scale `profiled` or not.
@@ -19,8 +21,10 @@ def corrected_root(fit: Estimate, n: int, deviance: float, scale: float, profile
     # Each penalty, and its pull on the coefficients, where their covariance is the identity.
     working = np.linalg.solve(layout.to_coef, np.column_stack([fit.root, fit.coef]))[layout.free :]
     image, b = working[:, :-1], working[:, -1]
-    left = n - (layout.free - len(fit.dropped))
-    phi, ridges = (deviance + ridges.sum(0) @ b**2) / left if profiled else scale, ridges[layout.chosen]
+    left, phi = n / gamma - (layout.free - len(fit.dropped)), gamma * scale
+    if profiled:
+        phi = (deviance + ridges.sum(0) @ b**2) / left
+    ridges = ridges[layout.chosen]
     S = np.array([image[ridge > 0].T * ridge[ridge > 0] @ image[ridge > 0] for ridge in ridges])
     pull, roughness = ridges * b @ image, ridges @ b**2
 
