@@ -46,7 +46,7 @@ class Gamma(Family):
 
     def deviance(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
         ratio = jnp.log(y) - mu.log
-        return 2 * (jnp.exp(ratio) - 1 - ratio)
+        return 2 * (jnp.expm1(ratio) - ratio)
 
     def saturated(self, y: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta) -> jax.Array:
         return jnp.log(w / (math.tau * scale)) / 2 - stirling_error(w / scale, 0) - jnp.log(y)

@@ -86,7 +86,10 @@ class Outcome:
         """The Pearson estimate of the scale, `corrected` for skewness as by Fletcher (2012)."""
         if not self.family.scaled:
             return jnp.ones_like(edf)
-        scale = jnp.sum(self.pearson(eta, theta) ** 2) / (self.n - edf)
+        eps = jnp.finfo(eta.dtype).eps
+        rounding = self.information(eta, theta) @ (eps * self._safe(eta)) ** 2
+        scale = (jnp.sum(self.pearson(eta, theta) ** 2) + rounding) / (self.n - edf)
+        scale = jnp.where(scale == 0, eps**2, scale)
         if not corrected:
             return scale
         mu = self.mean(eta).value

@@ -128,7 +128,7 @@ def _search(task: Selection, given: bool) -> _Found:
     point, value = box.start, jnp.zeros_like(system.rss)
     if len(point) and not (given and task.method == "GCV"):
         eps = float(jnp.finfo(point.dtype).eps)
-        end = search.descend(near, box, 10 * eps**0.75 * model.outcome.n, system)
+        end = search.descend(near, box, 10 * eps**0.75 * model.outcome.n, system, approximate=True)
         point, value, system, converged = end.point, end.value, end.memory, end.converged
     if task.method == "fREML" or not (len(point) or task.method == "GCV"):
         value = task.near(system, point)(point)

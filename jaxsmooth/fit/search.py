@@ -18,6 +18,7 @@ SCAN_MARGIN = 3.0
 BOUND_MARGIN = 14.0
 SCAN_POINTS = 24
 LONGEST_STEP = 2.0
+SHORT_STEP = 0.7
 MAX_STEPS = 100
 # The objective is in units of AIC, in which a slope this small is flat.
 FLAT_SLOPE = 1e-7
@@ -41,6 +42,22 @@ class Box(NamedTuple):
     upper: jax.Array
 
 
+class _Secant(NamedTuple):
+    """The slope and the approximate Hessian at a point, and what the Hessian has been missing."""
+
+    slope: jax.Array
+    hessian: jax.Array
+    missing: jax.Array
+
+    def moved(self, step: jax.Array, slope: jax.Array, hessian: jax.Array) -> "_Secant":
+        """A symmetric rank-one update. A long step says little, and starts afresh."""
+        error = slope - self.slope - ((hessian + self.hessian) / 2 + self.missing) @ step
+        along = error @ step
+        telling = jnp.abs(along) > 0.1 * jnp.linalg.norm(error) * jnp.linalg.norm(step)
+        missing = self.missing + jnp.where(telling, jnp.outer(error, error) / along, 0)
+        return _Secant(slope, hessian, jnp.where(jnp.abs(step).max() < SHORT_STEP, missing, 0))
+
+
 class Descent(NamedTuple):
     """The last accepted point, its value, and the next step."""
 
@@ -48,6 +65,7 @@ class Descent(NamedTuple):
     value: jax.Array
     step: jax.Array
     memory: Any
+    secant: _Secant | None
     converged: jax.Array
     passes: int | jax.Array
 
@@ -114,11 +132,16 @@ def _lowest(grid: jax.Array, values: jax.Array, spacing: jax.Array) -> jax.Array
 
 
 def descend(
-    near: Callable[[jax.Array, T], tuple[Objective, T]], box: Box, rounding: jax.Array, memory: T
+    near: Callable[[jax.Array, T], tuple[Objective, T]],
+    box: Box,
+    rounding: jax.Array,
+    memory: T,
+    approximate: bool = False,
 ) -> Descent:
     """Projected Newton with backtracking, at one evaluation per pass.
 
-    `near` gives the objective around a point. It may keep a `memory` of the last accepted point.
+    `near` gives the objective around a point, and may keep a `memory` of the last accepted one. If
+    its Hessian is `approximate`, the change in slope from step to step corrects it.
     """
     start, lower, upper = box
     # Convergence is quadratic, so a last step this short leaves an error of √eps.
@@ -128,30 +151,31 @@ def descend(
         trial = jnp.clip(state.point + state.step, lower, upper)
         objective, memory = near(trial, state.memory)
         value, slope, hessian = derivatives(objective, trial)
-        held = ((trial <= lower) & (slope > 0)) | ((trial >= upper) & (slope < 0))
-        step = newton_step(slope, hessian, ~held & (jnp.abs(slope) > FLAT_SLOPE), LONGEST_STEP)
-        # Where the objective only decays like exp(−|t|), Newton would crawl a unit at a time.
+        secant = state.secant and state.secant.moved(trial - state.point, slope, hessian)
         size = jnp.abs(slope)
-        tail = (
-            (jnp.abs(jnp.diag(hessian) - size) < TAIL * size)
-            & (size < TAIL)
-            & (jnp.abs(step) > 0.5)
-        )
+        held = ((trial <= lower) & (slope > 0)) | ((trial >= upper) & (slope < 0))
+        corrected = hessian + secant.missing if secant else hessian
+        step = newton_step(slope, corrected, ~held & (size > FLAT_SLOPE), LONGEST_STEP)
+        # Where the objective only decays like exp(−|t|), Newton would crawl a unit at a time.
+        tail = jnp.abs(jnp.diag(hessian) - size) < TAIL * size
+        if state.secant:
+            travel = jnp.abs(trial - state.point)
+            tail |= (travel > 0.5) & (jnp.abs(jnp.log(state.secant.slope / slope) - travel) < TAIL)
+        tail &= (size < TAIL) & (jnp.abs(step) > 0.5)
         step = jnp.where(tail, jnp.where(slope < 0, upper, lower) - trial, step)
         better = (value <= state.value + rounding) & jnp.isfinite(step).all()
         step = jnp.where(better, step, state.step / 4)
-        return Descent(
-            jnp.where(better, trial, state.point),
-            jnp.where(better, value, state.value),
-            step,
-            jax.tree.map(functools.partial(jnp.where, better), memory, state.memory),
-            jnp.abs(step).max() < tolerance,
-            state.passes + 1,
-        )
+        converged = jnp.abs(step).max() < tolerance
+        if approximate:
+            converged |= better & (size @ jnp.abs(step) < tolerance**2)
+        new = trial, value, memory, secant
+        old = state.point, state.value, state.memory, state.secant
+        point, value, memory, secant = jax.tree.map(functools.partial(jnp.where, better), new, old)
+        return Descent(point, value, step, memory, secant, converged, state.passes + 1)
 
-    state = Descent(
-        start, jnp.array(jnp.inf, start.dtype), jnp.zeros_like(start), memory, jnp.array(False), 0
-    )
+    still = jnp.zeros_like(start)
+    secant = _Secant(still, jnp.diag(still), jnp.diag(still)) if approximate else None
+    state = Descent(start, jnp.array(jnp.inf, start.dtype), still, memory, secant, jnp.array(False), 0)
     state = jax.lax.while_loop(lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, state)
     return state._replace(converged=state.converged & jnp.isfinite(state.value))
 

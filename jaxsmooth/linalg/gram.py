@@ -21,7 +21,8 @@ Sums = tuple[jax.Array, jax.Array, jax.Array]
 def _plain(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
     def part(start: int | jax.Array, rows: int) -> jax.Array:
         block, w = (dynamic_slice_in_dim(a, start, rows) for a in (X, weights))
-        return block.T @ (w[:, None] * block)
+        # The barrier keeps the transpose out of the product, which then runs faster on a CPU.
+        return jax.lax.optimization_barrier(block.T * w[None]) @ block
 
     weighted = weights * r
     return sum_rows(part, len(X)), weighted @ X, weighted @ r

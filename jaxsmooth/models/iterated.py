@@ -114,7 +114,7 @@ def _describe(
         if family.scaled and family.free:
             phi = jnp.exp(others[-1])
         elif family.scaled and (glm or family.name == "gaussian"):
-            phi = deviance.sum() / outcome.n
+            phi = jnp.maximum(deviance.sum() / outcome.n, scale * jnp.finfo(scale.dtype).eps)
         return outcome.deviance(eta, theta).sum() / (2 * phi) - outcome.saturated(phi, theta)
 
     others = others if family.free else others[:0]
