@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jaxsmooth.arrays import STATIC, pytree
 from jaxsmooth.fit import search
 from jaxsmooth.linalg.dense import Dense, Design
+from jaxsmooth.linalg.normal import Normal
 from jaxsmooth.linalg.state_space import Chain
-from jaxsmooth.linalg.system import Evidence, Landscape, System, Terms, reach
+from jaxsmooth.linalg.system import Evidence, Exact, Landscape, System, Terms, reach
 
 
 @pytree
@@ -41,7 +42,7 @@ class Criterion:
 
     def view(self, system: Any) -> tuple[Callable[[Any], jax.Array], Landscape[Any]]:
         """A landscape, and the objective as a function of what it offers."""
-        exact = _Exact(functools.partial(self.objective, system), reach(self.n.dtype))
+        exact = Exact(functools.partial(self.objective, system), reach(self.n.dtype))
         return lambda value: value, exact
 
     def minimise(self, system: System) -> tuple[search.Minimum, Terms]:
@@ -147,7 +148,7 @@ class Likelihood(Criterion):
         constant += 2 * self.fixed * jnp.log(self.gamma)
         return (self.objective(system, lam) + constant) / 2
 
-    def view(self, system: Dense) -> tuple[Callable[[Evidence], jax.Array], Landscape[Evidence]]:
+    def view(self, system: Normal) -> tuple[Callable[[Evidence], jax.Array], Landscape[Evidence]]:
         """ML joins two landscapes."""
         landscape = system.marginal()
         if self.random is not None:
@@ -157,21 +158,6 @@ class Likelihood(Criterion):
     def _of(self, evidence: Evidence, noise: jax.Array) -> jax.Array:
         misfit = self.misfit(evidence.minimum, noise, self.freedom)
         return (misfit / self.gamma if self.known else misfit) + evidence.log_ratio
-
-
-@dataclass(frozen=True)
-class _Exact:
-    """The landscape of an objective that has no shortcut."""
-
-    objective: search.Objective
-    reach: float
-
-    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], jax.Array]:
-        # One trial at a time, since each may pass over all rows.
-        return jax.custom_batching.sequential_vmap(lambda t: self.objective(lam.at[j].set(t)))
-
-    def near(self, lam: jax.Array) -> search.Objective:
-        return self.objective
 
 
 @dataclass(frozen=True)

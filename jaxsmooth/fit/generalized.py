@@ -1,5 +1,6 @@
 """Fit any family: a search over λ and the family's parameters, with PIRLS inside."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jaxsmooth.families.family import Theta
 from jaxsmooth.fit import pirls, search, solver
 from jaxsmooth.fit.criteria import Criterion, Likelihood
 from jaxsmooth.fit.laplace import Selection
-from jaxsmooth.linalg.dense import Dense
+from jaxsmooth.linalg.normal import Normal
 from jaxsmooth.linalg.system import Terms
 from jaxsmooth.status import Status
 
@@ -54,7 +55,7 @@ def solve(task: Selection, given: bool, constraints: jax.Array | None = None) ->
         solution = pirls.polish(model, system.pilot, lam, theta, constraints)
         converged &= reached
     system = model.system(solution, theta, fisher=True)
-    terms = Terms(system.rss, system.edf(system.inverse(lam)))
+    terms = Terms(system.rss, system.terms(lam).edf)
     score = task.gcv.score(system, lam, terms) if task.method == "GCV" else found.value / 2
     interpolating = solver.interpolates(model.outcome.n, terms.edf) & model.outcome.family.scaled
     status = jnp.where(interpolating, Status.INTERPOLATING.value, Status.OK.value)
@@ -69,7 +70,7 @@ def solve(task: Selection, given: bool, constraints: jax.Array | None = None) ->
     return Generalized(solution, lam, terms, score, status, eta, theta, scale, others)
 
 
-def _start(task: Selection, given: bool) -> tuple[Dense, search.Box, jax.Array, jax.Array]:
+def _start(task: Selection, given: bool) -> tuple[Normal, search.Box, jax.Array, jax.Array]:
     """A converged fit at a moderate λ, and a scan of its working model.
 
     Also returns whether that fit converged, and whether the rows determine it.
@@ -82,8 +83,8 @@ def _start(task: Selection, given: bool) -> tuple[Dense, search.Box, jax.Array, 
         return jnp.array([p.to_line(theta[p.name]) for p in family.free], share.dtype)
 
     def refine(
-        _: int, state: tuple[Dense, jax.Array, jax.Array]
-    ) -> tuple[Dense, jax.Array, jax.Array]:
+        _: int, state: tuple[Normal, jax.Array, jax.Array]
+    ) -> tuple[Normal, jax.Array, jax.Array]:
         lam = task.gcv.hold(jnp.exp(state[0].span().middle))
         system, converged = pirls.converge(model, state[0], lam, task.theta(state[1]))
         return system, guess(model.eta(system.pilot)), converged
@@ -117,7 +118,7 @@ def _search(task: Selection, given: bool) -> _Found:
     model = task.model
     system, box, converged, identified = _start(task, given)
 
-    def near(point: jax.Array, memory: Dense) -> tuple[search.Objective, Dense]:
+    def near(point: jax.Array, memory: Normal) -> tuple[search.Objective, Normal]:
         lam, theta = task.lam(point), task.theta(task.others(point))
         system, converged = pirls.converge(model, memory, lam, theta)
         objective = task.near(system, point)
@@ -149,12 +150,14 @@ def _optimise_jvp(
     """Differentiate through the conditions that both minima satisfy."""
     found = _optimise(*primals, given)
 
-    def settle(point: jax.Array, task: Selection) -> tuple[jax.Array, Dense]:
+    def settle(point: jax.Array, task: Selection) -> tuple[jax.Array, Normal]:
         if task.held is not None:
             lam = task.gcv.hold(task.lam(point))
             point = point.at[: len(lam)].set(jnp.log(jnp.where(lam > 0, lam, task.lam(point))))
         lam, theta = task.lam(point), task.theta(task.others(point))
-        return point, task.model.system(pirls.polish(task.model, found.solution, lam, theta), theta)
+        system = task.model.system(pirls.polish(task.model, found.solution, lam, theta), theta)
+        # Even a diagonal penalty has derivatives off its diagonal.
+        return point, replace(system, width=0)
 
     def slope(point: jax.Array, task: Selection) -> jax.Array:
         point, system = settle(point, task)

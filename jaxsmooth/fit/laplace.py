@@ -18,9 +18,8 @@ from jaxsmooth.families.outcome import slope_of
 from jaxsmooth.fit import search
 from jaxsmooth.fit.criteria import GCV
 from jaxsmooth.fit.pirls import Regression
-from jaxsmooth.linalg.dense import Dense
-from jaxsmooth.linalg.frozen import Centre
 from jaxsmooth.linalg.mixed import Mixed
+from jaxsmooth.linalg.normal import Normal
 from jaxsmooth.linalg.system import Terms
 
 
@@ -47,11 +46,11 @@ class Selection:
 
     def lam(self, point: jax.Array) -> jax.Array:
         """λ at a point."""
-        return jnp.exp(point[: len(self.model.design.penalties)])
+        return jnp.exp(point[: len(self.model.design.diagonals)])
 
     def others(self, point: jax.Array) -> jax.Array:
         """The coordinates of a point after λ."""
-        return point[len(self.model.design.penalties) :]
+        return point[len(self.model.design.diagonals) :]
 
     def theta(self, others: jax.Array) -> Theta:
         """The family's parameters."""
@@ -61,13 +60,13 @@ class Selection:
         """The scale."""
         return jnp.exp(others[-1]) if self.finds_scale else jnp.ones((), others.dtype)
 
-    def near(self, system: Dense, point: jax.Array) -> search.Objective:
+    def near(self, system: Normal, point: jax.Array) -> search.Objective:
         """The criterion, in units of AIC, around the point at which `system` is converged."""
         return {"GCV": _prediction, "fREML": _working}.get(self.method, _marginal)(
             self, system, point
         )
 
-    def working(self, system: Dense, theta: Theta) -> Dense:
+    def working(self, system: Normal, theta: Theta) -> Normal:
         """The least-squares problem of Fisher's weights and the working response."""
         model = self.model
         system = system if model.canonical else model.system(system.pilot, theta, fisher=True)
@@ -84,14 +83,13 @@ class Selection:
         return -self.mixed.count * jnp.log(math.tau * scale / self.gamma) - 2 * self.mixed.log_unit
 
 
-def _prediction(task: Selection, system: Dense, point: jax.Array) -> search.Objective:
+def _prediction(task: Selection, system: Normal, point: jax.Array) -> search.Objective:
     """GCV or UBRE, from the deviance and the edf under Fisher's weights."""
     model, lam, theta = task.model, task.lam(point), task.theta(task.others(point))
-    centre = fisher = Centre.of(system, lam)
+    centre = fisher = system.around(lam)
     if not model.canonical:
-        fisher = Centre.of(model.system(system.pilot, theta, fisher=True), lam)
-    B, steps, edf = fisher.inverse, centre.steps(), fisher.edf()
-    effect = model.design.quadratic(B @ jnp.tensordot(lam, system.penalties, 1) @ B)
+        fisher = model.system(system.pilot, theta, fisher=True).around(lam)
+    steps, edf, effect = centre.steps(), fisher.edf(), model.design.quadratic(fisher.edf_gradient())
     tilt = _tilt(model, system, effect, lambda eta: model.outcome.information(eta, theta))
 
     def objective(other: jax.Array) -> jax.Array:
@@ -102,20 +100,20 @@ def _prediction(task: Selection, system: Dense, point: jax.Array) -> search.Obje
     return objective
 
 
-def _marginal(task: Selection, system: Dense, point: jax.Array) -> search.Objective:
+def _marginal(task: Selection, system: Normal, point: jax.Array) -> search.Objective:
     """Laplace's approximation to the marginal likelihood (Wood, 2011)."""
     model, lam, others = task.model, task.lam(point), task.others(point)
-    centre = random = Centre.of(system, lam)
-    covariance, eta = centre.inverse, model.eta(system.pilot)
+    centre = random = system.around(lam)
+    covariance, eta = centre.volume_gradient(), model.eta(system.pilot)
     if task.method == "ML" and task.mixed is not None:
-        random = Centre.of(task.mixed.restrict(system), lam)
-        covariance = task.mixed.random @ random.inverse @ task.mixed.random.T
+        random = task.mixed.restrict(system).around(lam)
+        covariance = task.mixed.volume_gradient(system, lam)
     effect = model.design.quadratic(covariance) if len(lam) or task.method != "ML" else 0 * eta
     tilt = _tilt(model, system, effect, lambda e: model.outcome.expand(e, task.theta(others))[2])
 
     def rows(others: jax.Array) -> tuple[jax.Array, jax.Array]:
         _, score, weights = model.outcome.expand(eta, task.theta(others))
-        return score @ model.design.columns, effect @ weights
+        return model.design.transposed(score), effect @ weights
 
     # How the family's parameters move the score and the determinant.
     pulls, lifts = jax.jacfwd(rows)(others)
@@ -125,7 +123,7 @@ def _marginal(task: Selection, system: Dense, point: jax.Array) -> search.Object
     def objective(other: jax.Array) -> jax.Array:
         lam, change = task.lam(other), task.others(other) - others
         scale, pull, step = task.scale(task.others(other)), pulls @ change, steps(lam)
-        push = centre.inverse @ pull
+        push = centre.apply(pull)
         gain = minimum(lam) - system.rss - pull @ (2 * step + push)
         log_ratio = volume(lam) + tilt @ (step + push) + lifts @ change - system.log_penalty(lam)
         return (misfit(change) + gain / scale) / task.gamma + log_ratio + task.integral(scale)
@@ -133,13 +131,13 @@ def _marginal(task: Selection, system: Dense, point: jax.Array) -> search.Object
     return objective
 
 
-def _working(task: Selection, system: Dense, point: jax.Array) -> search.Objective:
+def _working(task: Selection, system: Normal, point: jax.Array) -> search.Objective:
     """REML for the working model, as if it did not depend on λ (Wood, Goude and Shaw, 2015).
 
     A family's parameters, and then the scale too, maximise the likelihood at the current means.
     """
     outcome, others = task.model.outcome, task.others(point)
-    centre = Centre.of(task.working(system, task.theta(others)), task.lam(point))
+    centre = task.working(system, task.theta(others)).around(task.lam(point))
     minimum, volume = centre.minimum(), centre.volume()
     misfit = _misfit(task, task.model.eta(system.pilot), others)
 
@@ -155,10 +153,10 @@ def _working(task: Selection, system: Dense, point: jax.Array) -> search.Objecti
 
 
 def _tilt(
-    model: Regression, system: Dense, effect: jax.Array, weights: Callable[[jax.Array], jax.Array]
+    model: Regression, system: Normal, effect: jax.Array, weights: Callable[[jax.Array], jax.Array]
 ) -> jax.Array:
     """The gradient in the solution of a quantity on which each row's weight has this `effect`."""
-    return (effect * slope_of(weights, model.eta(system.pilot))) @ model.design.columns
+    return model.design.transposed(effect * slope_of(weights, model.eta(system.pilot)))
 
 
 def _misfit(task: Selection, eta: jax.Array, others: jax.Array) -> search.Objective:

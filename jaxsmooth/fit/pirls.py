@@ -1,7 +1,7 @@
 """Penalized iteratively reweighted least squares: Newton's method on the deviance, at a given λ."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,9 @@ import numpy as np
 from jaxsmooth.arrays import pytree
 from jaxsmooth.families.family import Theta
 from jaxsmooth.families.outcome import Outcome
-from jaxsmooth.linalg.dense import Dense, Design
-from jaxsmooth.linalg.gram import sums
+from jaxsmooth.linalg.arrow import Grouped
+from jaxsmooth.linalg.dense import Design
+from jaxsmooth.linalg.normal import Normal
 
 MAX_STEPS = 100
 # In units of the scale. A row on the edge of the mean's range marks separation if it is fitted
@@ -23,7 +24,7 @@ CLOSE, ABSURD = 0.2, 20
 class Regression:
     """An outcome whose linear predictor is the offset plus a design's columns."""
 
-    design: Design
+    design: Design | Grouped
     outcome: Outcome
     offset: jax.Array
 
@@ -36,25 +37,27 @@ class Regression:
         """The linear predictor."""
         return self.offset + self.design.fitted(solution)
 
-    def system(self, solution: jax.Array, theta: Theta, fisher: jax.Array | bool = False) -> Dense:
+    def system(self, solution: jax.Array, theta: Theta, fisher: jax.Array | bool = False) -> Normal:
         """The quadratic model of the deviance around a solution."""
         eta = self.eta(solution)
         deviance, score, weights = self.outcome.expand(eta, theta)
         if fisher is not False and not self.canonical:
             weights = jnp.where(fisher, self.outcome.information(eta, theta), weights)
-        score = score @ self.design.columns
-        return self.design.from_sums(solution, self._gram(weights), score, deviance.sum())
+        return self._system(solution, self.design.gram(weights), score, deviance.sum())
 
-    def first(self, theta: Theta) -> Dense:
-        """The model around the family's guess at each mean. Its pilot is the safer, constant fit."""
-        outcome, X = self.outcome, self.design.columns
-        eta, zero = outcome.start, jnp.zeros_like(self.design.aliased)
-        weights = outcome.information(eta, theta)
+    def first(self, theta: Theta) -> Normal:
+        """The model around the family's guess at each mean, with a constant fit as its pilot."""
+        outcome, eta = self.outcome, self.outcome.start
+        weights, zero = (
+            outcome.information(eta, theta),
+            jnp.zeros_like(self.design.diagonals.sum(0)),
+        )
         level = outcome.typical - outcome.weights @ self.offset / outcome.weights.sum()
-        constant = self.design.from_sums(zero, self._gram(weights), level * weights @ X, 0 * level)
-        pilot = constant.solve_at_middle()
+        G = self.design.gram(weights)
+        constant = self._system(zero, G, level * weights, 0 * level)
+        pilot = constant.solve(jnp.exp(constant.span().middle))
         score = weights * (eta - self.eta(pilot)) + outcome.expand(eta, theta)[1]
-        return self.design.from_sums(pilot, constant.gram, score @ X, 0 * level)
+        return self._system(pilot, G, score, 0 * level)
 
     def unit(self, deviance: jax.Array) -> jax.Array:
         """Roughly the scale: the size of a change in deviance that matters."""
@@ -63,14 +66,14 @@ class Regression:
             return jnp.abs(deviance) / outcome.n
         return jnp.minimum(outcome.weights.sum() / outcome.n, 1)
 
-    def separated(self, system: Dense, lam: jax.Array, theta: Theta) -> jax.Array:
+    def separated(self, system: Normal, lam: jax.Array, theta: Theta) -> jax.Array:
         """Whether some means have run to the edge of their range, leaving absurd limits."""
         outcome, unit = self.outcome, self.unit(system.rss)
         if not outcome.family.admits(np.float64(0)) or outcome.family.link in ("identity", "sqrt"):
             return jnp.array(False)
         edge = jnp.isinf(outcome.family.functions.forward(outcome.y)) & (outcome.weights > 0)
         eta = self.eta(system.pilot)
-        reach = 2 * jnp.sqrt(unit * self.design.quadratic(system.inverse(lam)))
+        reach = 2 * jnp.sqrt(unit * self.design.quadratic(system.around(lam).volume_gradient()))
         deviance = outcome.deviance(eta, theta)
         limit = outcome.deviance(eta + jnp.where(outcome.y > 0, -reach, reach), theta)
         absurd = edge & (deviance < CLOSE * unit) & ~(limit < ABSURD * unit)
@@ -78,12 +81,12 @@ class Regression:
         exact = system.rss < CLOSE**2 * outcome.weights.max()
         return absurd.any() | (exact & (edge.sum() == jnp.sum(outcome.weights > 0)))
 
-    def _gram(self, weights: jax.Array) -> jax.Array:
-        return sums(self.design.columns, jnp.zeros(len(weights), weights.dtype), weights)[0]
+    def _system(self, pilot: jax.Array, G: Any, score: jax.Array, deviance: jax.Array) -> Normal:
+        return self.design.from_sums(pilot, G, self.design.transposed(score), deviance)
 
 
 class _State(NamedTuple):
-    system: Dense
+    system: Normal
     value: jax.Array
     step: jax.Array
     fisher: jax.Array
@@ -107,11 +110,11 @@ def polish(
 
 def converge(
     model: Regression,
-    system: Dense,
+    system: Normal,
     lam: jax.Array,
     theta: Theta,
     constraints: jax.Array | None = None,
-) -> tuple[Dense, jax.Array]:
+) -> tuple[Normal, jax.Array]:
     """From an earlier `system`, find the one around the minimum, and whether it was reached.
 
     A step that raises the penalized deviance, or leaves the link's range, is shortened. Where the
@@ -125,8 +128,7 @@ def converge(
         value = system.rss + system.roughness(trial) @ lam
         step = system.solve(lam, constraints) - trial
         gain, unit = step @ system.pull(lam), model.unit(value)
-        size = jnp.diag(system.gram) @ trial**2
-        better = value <= state.value + eps**0.5 * (jnp.abs(value) + unit) + 10 * eps * size
+        better = value <= state.value + eps**0.5 * (jnp.abs(value) + unit) + 10 * eps * system.size
         better &= jnp.isfinite(value)
         sound = jnp.isfinite(gain)
         # The first step comes from an earlier model, and is not worth shortening.
@@ -136,7 +138,7 @@ def converge(
             jnp.where(better, value, state.value),
             jnp.where(better, jnp.where(sound, step, 0), shorter),
             better & ~sound,
-            better & ~state.fisher & (gain <= eps**0.5 * unit + (30 * eps) ** 2 * size),
+            better & ~state.fisher & (gain <= eps**0.5 * unit + (30 * eps) ** 2 * system.size),
             jnp.where(state.fisher & ~sound, MAX_STEPS, state.passes + 1),
         )
 

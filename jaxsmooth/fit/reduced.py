@@ -12,6 +12,7 @@ from jaxsmooth.fit.criteria import GCV, Criterion, LeaveOneOut, Likelihood
 from jaxsmooth.fit.laplace import Selection
 from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.pirls import Regression
+from jaxsmooth.linalg.arrow import Grouped
 from jaxsmooth.linalg.dense import Design
 from jaxsmooth.linalg.mixed import Mixed
 
@@ -53,6 +54,7 @@ def least_squares(
 @precise
 def iterate(
     columns: jax.Array,
+    group: jax.Array | None,
     rows: jax.Array,
     diagonals: jax.Array,
     aliased: jax.Array,
@@ -63,10 +65,14 @@ def iterate(
     given: bool,
     width: int,
 ) -> generalized.Generalized:
-    """Fit any family. `rows` holds y, the weights and the offset."""
-    design = _design(columns, diagonals, aliased, width)
+    """Fit any family. `rows` holds y, the weights and the offset.
+
+    With each row's `group`, the groups' indicators follow the columns.
+    """
+    dense = _design(columns, diagonals[:, : len(aliased)], aliased, width)
+    design = dense if group is None else Grouped(dense, group, diagonals)
     model = Regression(design, Outcome.of(options.family, rows[0], rows[1]), rows[2])
-    mixed = Mixed.of(design, effects) if options.likelihood else None
+    mixed = Mixed.of(dense, effects) if options.likelihood else None
     task = Selection(model, mixed, options.gamma, held, options.method)
     return generalized.solve(task, given, constraints)
 

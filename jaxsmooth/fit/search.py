@@ -175,7 +175,9 @@ def descend(
 
     still = jnp.zeros_like(start)
     secant = _Secant(still, jnp.diag(still), jnp.diag(still)) if approximate else None
-    state = Descent(start, jnp.array(jnp.inf, start.dtype), still, memory, secant, jnp.array(False), 0)
+    state = Descent(
+        start, jnp.array(jnp.inf, start.dtype), still, memory, secant, jnp.array(False), 0
+    )
     state = jax.lax.while_loop(lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, state)
     return state._replace(converged=state.converged & jnp.isfinite(state.value))
 

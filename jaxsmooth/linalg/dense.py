@@ -12,7 +12,8 @@ from jaxsmooth.linalg import cone, tridiagonal
 from jaxsmooth.linalg.frozen import Centre, Frozen, FrozenEvidence
 from jaxsmooth.linalg.gram import sums
 from jaxsmooth.linalg.loops import map_rows
-from jaxsmooth.linalg.system import Evidence, Landscape, Span, Terms
+from jaxsmooth.linalg.normal import Normal
+from jaxsmooth.linalg.system import Evidence, Landscape, Terms
 
 # In rounding errors: the smallest relative pivot that counts as information.
 PIVOT_TOLERANCE = 100
@@ -54,6 +55,19 @@ class Design:
         """The fit at the training rows."""
         return self.columns @ solution
 
+    def transposed(self, values: jax.Array) -> jax.Array:
+        """X' values."""
+        return values @ self.columns
+
+    def gram(self, weights: jax.Array) -> jax.Array:
+        """X'WX."""
+        return sums(self.columns, jnp.zeros(len(weights), weights.dtype), weights)[0]
+
+    @property
+    def diagonals(self) -> jax.Array:
+        """The diagonal of each penalty."""
+        return jnp.diagonal(self.penalties, axis1=1, axis2=2)
+
     def covariance(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
         """A⁻¹: the solution's Bayesian covariance at unit scale."""
         system = self._around(jnp.zeros_like(self.aliased), weights, weights)
@@ -74,30 +88,18 @@ class Design:
         self, pilot: jax.Array, G: jax.Array, score: jax.Array, rss: jax.Array
     ) -> "Dense":
         """The system with these sums."""
-        # A unit ridge holds each aliased coefficient at zero.
-        ridge = self.aliased + LIFT * jnp.finfo(G.dtype).eps * stop_gradient(jnp.diag(G))
-        G, rank = G + jnp.diag(ridge), jnp.sum(1 - self.aliased)
+        G, rank = lifted(G, self.aliased), jnp.sum(1 - self.aliased)
         return Dense(G, self.penalties, pilot, score, rss, rank, self.free, self.width)
 
 
+def lifted(G: jax.Array, aliased: jax.Array) -> jax.Array:
+    """G with `LIFT`, and with a unit ridge that holds each aliased coefficient at zero."""
+    return G + jnp.diag(aliased + LIFT * jnp.finfo(G.dtype).eps * stop_gradient(jnp.diag(G)))
+
+
 @pytree
-class Dense:
-    """The sums G = X'WX, `score` = X'Wr and `rss` = r'Wr, where r = y − X `pilot`."""
-
-    gram: jax.Array
-    penalties: jax.Array
-    pilot: jax.Array
-    score: jax.Array
-    rss: jax.Array
-    rank: jax.Array
-    free: int = field(metadata=STATIC)
-    width: int = field(metadata=STATIC)
-
-    @property
-    def noise(self) -> jax.Array:
-        """Rounding from the sums around the pilot, and from the pilot's residuals."""
-        eps = jnp.finfo(self.gram.dtype).eps
-        return 10 * eps * self.rss + (30 * eps) ** 2 * (jnp.diag(self.gram) @ self.pilot**2)
+class Dense(Normal):
+    """Normal equations with G and each penalty as a full matrix."""
 
     @property
     def identified(self) -> jax.Array:
@@ -106,23 +108,13 @@ class Dense:
         tolerance = PIVOT_TOLERANCE * jnp.finfo(pivots.dtype).eps
         return jnp.all((self.diagonals.sum(0) > 0) | (pivots > tolerance * jnp.diag(self.gram)))
 
-    def lowest(self) -> jax.Array:
-        """Where rows leave a direction to the penalty alone, the error grows as 1/λ."""
-        middle = self.span().middle
-        return middle + jnp.log(self._edf_error(jnp.exp(middle)))
+    def variances(self, lam: jax.Array) -> jax.Array:
+        """The diagonal of A⁻¹."""
+        return jnp.diag(self.inverse(lam))
 
-    def resolves(self, lam: jax.Array) -> jax.Array:
-        """Whether the error in edf is small, with slack for any λ that the search returns."""
-        return self._edf_error(lam) < 2
-
-    def span(self) -> Span:
-        """Column i is half shrunk near λ = Gᵢᵢ / Sᵢᵢ."""
-        data, penalty = stop_gradient((jnp.diag(self.gram)[None, :], self.diagonals))
-        used = (penalty > 0) & (data > 0)
-        ratio = jnp.log(jnp.where(used, data / penalty, 1))
-        middle = ratio.sum(1) / jnp.maximum(used.sum(1), 1).astype(ratio.dtype)
-        ratio = jnp.where(used, ratio, middle[:, None])
-        return Span(ratio.min(1), middle, ratio.max(1))
+    def around(self, lam: jax.Array) -> Centre:
+        """Expansions around one inverse."""
+        return Centre.of(self, lam)
 
     def inverse(self, lam: jax.Array) -> jax.Array:
         """A⁻¹."""
@@ -139,13 +131,15 @@ class Dense:
         L = self._factor(lam)
         step = cho_solve((L, True), self.pull(lam))
         minimum = self.rss_after(step) + self.roughness(self.pilot + step) @ lam
-        return Evidence(minimum, 2 * jnp.log(jnp.diag(L)).sum() - self.log_penalty(lam))
+        # Even a diagonal penalty has derivatives off its diagonal.
+        log_penalty = replace(self, width=0).log_penalty(lam)
+        return Evidence(minimum, 2 * jnp.log(jnp.diag(L)).sum() - log_penalty)
 
     def log_penalty(self, lam: jax.Array) -> jax.Array:
         """log|Σ λⱼSⱼ| on the penalised columns."""
+        if self.width:
+            return Normal.log_penalty(self, lam)
         free = (self.diagonals.sum(0) == 0).astype(lam.dtype)
-        if self.width or not len(lam):
-            return jnp.log(lam @ self.diagonals + free).sum()
         total = jnp.tensordot(lam, self.penalties, 1) + jnp.diag(free)
         return 2 * jnp.log(jnp.diag(jnp.linalg.cholesky(total))).sum()
 
@@ -177,15 +171,7 @@ class Dense:
 
     def forces(self, solution: jax.Array) -> jax.Array:
         """Sⱼβ for each penalty."""
-        return self.diagonals * solution[None] if self.width else self.penalties @ solution
-
-    def roughness(self, solution: jax.Array) -> jax.Array:
-        """β'Sⱼβ for each penalty."""
-        return (self.penalties @ solution) @ solution
-
-    def pull(self, lam: jax.Array) -> jax.Array:
-        """Minus half the objective's gradient at the pilot."""
-        return self.score - lam @ (self.penalties @ self.pilot)
+        return self.penalties @ solution
 
     @property
     def diagonals(self) -> jax.Array:
@@ -197,21 +183,9 @@ class Dense:
         inverse = self.inverse(lam)
         return inverse, inverse @ self.pull(lam)
 
-    def rss_after(self, step: jax.Array) -> jax.Array:
-        """The residual sum of squares, a step away from the pilot."""
-        return self.rss + step @ (self.gram @ step - 2 * self.score)
-
     def edf(self, inverse: jax.Array) -> jax.Array:
         """The trace of A⁻¹G."""
         return jnp.vdot(inverse, self.gram) - (len(inverse) - self.rank)
-
-    def _edf_error(self, lam: jax.Array) -> jax.Array:
-        """How far rounding in G moves the trace of A⁻¹G, in units of the eps^¼ that is tolerated.
-
-        A column that is tiny beside the others is itself rounding.
-        """
-        eps, sizes = float(jnp.finfo(lam.dtype).eps), jnp.diag(self.gram)
-        return eps**0.75 * ((sizes + eps * sizes.max()) @ jnp.diag(self.inverse(lam)))
 
     def _factor(self, lam: jax.Array) -> jax.Array:
         A = sum((lam[j] * S for j, S in enumerate(self.penalties)), self.gram)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @pytree
 class Centre:
-    """A system factorised at `lam`. Each method gives a function of λ, exact to second order."""
+    """A system factorised at `lam`. See `Local`."""
 
     system: "Dense"
     lam: jax.Array
@@ -69,6 +69,18 @@ class Centre:
         first, second = self._traces(self.inverse)
         return self._polynomial(self.log_det, first, -second / 2)
 
+    def apply(self, vector: jax.Array) -> jax.Array:
+        """A⁻¹ times a vector."""
+        return self.inverse @ vector
+
+    def edf_gradient(self) -> jax.Array:
+        """The derivative of edf in G."""
+        return self.inverse @ jnp.tensordot(self.lam, self.system.penalties, 1) @ self.inverse
+
+    def volume_gradient(self) -> jax.Array:
+        """That of log|A|."""
+        return self.inverse
+
     def axis(self, j: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """One λ changes A by a low-rank term R'R, which a small eigendecomposition diagonalises.
 
@@ -100,7 +112,9 @@ class Centre:
         )
 
     def _respond(self, v: jax.Array) -> jax.Array:
-        return self.lam[:, None] * self.system.forces(v) @ self.inverse
+        system = self.system
+        forces = system.diagonals * v[None] if system.width else system.forces(v)
+        return self.lam[:, None] * forces @ self.inverse
 
     def _root(self, j: jax.Array) -> jax.Array:
         """A matrix R with R'R = Sⱼ."""

@@ -1,12 +1,17 @@
 """A design seen as a mixed model: fixed effects with a flat prior, and penalised random ones."""
 
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from jaxsmooth.arrays import pytree
-from jaxsmooth.linalg.dense import Dense, Design
+from jaxsmooth.linalg.arrow import Blocks
+from jaxsmooth.linalg.dense import Design
+from jaxsmooth.linalg.normal import Normal
+
+N = TypeVar("N", bound=Normal)
 
 
 @pytree
@@ -24,7 +29,7 @@ class Mixed:
     @classmethod
     def of(cls, design: Design, effects: jax.Array) -> "Mixed":
         """Row i of `effects` gives a fixed effect from a solution, if column i is unpenalised."""
-        penalised = jnp.diagonal(design.penalties, axis1=1, axis2=2).sum(0) > 0
+        penalised = design.diagonals.sum(0) > 0
         fixed = ~penalised & (design.aliased == 0)
         change = jnp.where(fixed[:, None], effects, jnp.eye(len(fixed), dtype=effects.dtype))
         return cls(
@@ -33,7 +38,17 @@ class Mixed:
             fixed.sum().astype(change.dtype),
         )
 
-    def restrict(self, system: Dense) -> Dense:
+    def restrict(self, system: N) -> N:
         """A system whose determinant is that of the random effects alone."""
-        others = (system.diagonals.sum(0) == 0).astype(system.gram.dtype)
-        return replace(system, gram=self.random.T @ system.gram @ self.random + jnp.diag(others))
+        P, G = self.random, system.gram
+        fixed = jnp.diag(jnp.where(P.any(0), 0, 1).astype(P.dtype))
+        if isinstance(G, Blocks):
+            return replace(system, gram=Blocks(P.T @ G.corner @ P + fixed, G.border @ P, G.shaft))
+        return replace(system, gram=P.T @ G @ P + fixed)
+
+    def volume_gradient(self, system: Normal, lam: jax.Array) -> Any:
+        """The derivative in G of the log of that determinant."""
+        restricted, pull = jax.vjp(
+            lambda G: self.restrict(replace(system, gram=G)).gram, system.gram
+        )
+        return pull(replace(system, gram=restricted).around(lam).volume_gradient())[0]

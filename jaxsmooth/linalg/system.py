@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +45,22 @@ class Landscape(Protocol[T_co]):
 
     def near(self, lam: jax.Array) -> Callable[[jax.Array], T_co]:
         """Terms as a function of λ, exact to second order around `lam`."""
+
+
+@dataclass(frozen=True)
+class Exact(Generic[T_co]):
+    """The landscape of a function of λ that has no shortcut."""
+
+    function: Callable[[jax.Array], T_co]
+    reach: float
+
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T_co]:
+        """One trial at a time, since each may pass over all rows."""
+        return jax.custom_batching.sequential_vmap(lambda t: self.function(lam.at[j].set(t)))
+
+    def near(self, lam: jax.Array) -> Callable[[jax.Array], T_co]:
+        """The function itself."""
+        return self.function
 
 
 class System(Protocol):

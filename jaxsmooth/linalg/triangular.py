@@ -9,11 +9,20 @@ BLOCK_ROWS = 2048
 PANEL_COLUMNS = 16
 
 
-def reduce(X: AnyArray, y: AnyArray, weights: AnyArray | None, intercept: bool) -> AnyArray:
+def reduce(
+    X: AnyArray,
+    y: AnyArray,
+    weights: AnyArray | None,
+    intercept: bool,
+    groups: tuple[slice, AnyArray] | None = None,
+) -> AnyArray:
     """The square upper triangular R with R'R = [X y]' W [X y].
 
     With an `intercept` in column 0, one row is taken from all, so that offsets cost no digits.
+    `groups` gives a place where X holds indicators, and which of them each row has.
     """
+    if groups:
+        return _by_group(X, y, np.ones(len(y)) if weights is None else weights, *groups)
     size = X.shape[1] + 1
     R, origin = np.zeros((size, size), order="F"), np.zeros(size)
     if intercept:
@@ -59,6 +68,21 @@ def drop_dependent(R: AnyArray, tolerance: AnyArray) -> tuple[AnyArray, AnyArray
 def inverse(R: AnyArray) -> AnyArray:
     """The inverse of an upper triangular matrix, by columns, so that R times it is accurate."""
     return lapack.dtrtrs(R, np.eye(len(R)))[0] if len(R) else R
+
+
+def _by_group(
+    X: AnyArray, y: AnyArray, weights: AnyArray, place: slice, group: AnyArray
+) -> AnyArray:
+    """One row for each group's means, and a few for the variation within groups."""
+    size, levels = X.shape[1] + 1, place.stop - place.start
+    own = np.delete(np.arange(size), place)
+    rows, totals = np.column_stack([X[:, own[:-1]], y]), np.bincount(group, weights, levels)
+    means = np.array([np.bincount(group, weights * column, levels) for column in rows.T]).T
+    means /= np.where(totals > 0, totals, 1)[:, None]
+    between, R = np.zeros((levels, size), order="F"), np.zeros((size, size), order="F")
+    between[:, own], between[:, place] = means, np.eye(levels)
+    R[np.ix_(own, own)] = factor(np.sqrt(weights)[:, None] * (rows - means[group]))
+    return _absorb(R, np.sqrt(totals)[:, None] * between)
 
 
 def _absorb(R: AnyArray, rows: AnyArray) -> AnyArray:

@@ -98,7 +98,10 @@ class Elimination:
     def of(cls, sample: Sample, layout: Layout, dropped: AnyArray = None) -> "Elimination":
         """Reduce the rows. Aliased columns are found, unless those `dropped` are known."""
         y, weights, recipe = sample.y - sample.offset, sample.weights, sample.recipe
-        R = working = factor = triangular.reduce(sample.X, y, weights, recipe.formula.intercept)
+        groups = (layout.group, layout.groups(sample.X)) if layout.levels else None
+        R = working = factor = triangular.reduce(
+            sample.X, y, weights, recipe.formula.intercept, groups
+        )
         if any(term.smooth for term in recipe.terms):
             working = np.column_stack([factor[:, :-1] @ layout.to_coef, factor[:, -1]])
             R = triangular.factor(working)

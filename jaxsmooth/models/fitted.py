@@ -326,7 +326,7 @@ class Fitted:
 
     @cached_property
     def null_deviance(self) -> float:
-        """The deviance of the offset and an intercept. Only a `gam` has one when the model has not."""
+        """The deviance of the offset and any intercept. For a `gam` there is always one."""
         if self.rowwise:
             return float(self.rowwise.null_deviance)
         if self.call.kind == "gam" and not self.sample.recipe.formula.intercept:
@@ -371,7 +371,7 @@ class Fitted:
 
     @cached_property
     def n_params(self) -> float:
-        """What AIC counts: edf, the scale and `theta`. Under REML or ML, the uncertainty in λ too."""
+        """What AIC counts: `corrected_edf`, and any scale and `theta` that were estimated."""
         return (
             self.corrected_edf
             + self.family.scaled

@@ -47,16 +47,8 @@ def estimate(
 ) -> tuple[Estimate, Rowwise]:
     """Fit. A `glm` estimates the scale as R's does, and others as mgcv's `gam` does."""
     parts, n = Elimination.of(sample, layout), len(sample.y)
-    rows = np.zeros((3, bucket(n)))
-    rows[:, :n] = sample.y, np.ones(n) if sample.weights is None else sample.weights, sample.offset
-    solved, coef = _solve(sample, parts, rows, options)
-    if solved.status == Status.SINGULAR:
-        if not len(layout.diagonals):
-            raise InputError(
-                f"No coefficients keep every mean in range under the {options.family.link} link. "
-                "Add an intercept, or use the log link."
-            )
-        report(solved.status, "data")
+    solved, coef = solve(sample, parts, options)
+    rows = _rows(sample)
     centred = sample.recipe.formula.intercept or not glm
     found = HOST.run(_describe, rows, solved, options, glm=glm, centred=centred)
     found = Rowwise(*(values[:n] for values in found[:6]), *found[6:])
@@ -70,33 +62,54 @@ def estimate(
     )
 
 
-def _solve(
-    sample: Sample, parts: Elimination, rows: AnyArray, options: Options
+def solve(
+    sample: Sample, parts: Elimination, options: Options
 ) -> tuple[generalized.Generalized, AnyArray]:
     """The solver's answer, and the coefficients. Aliased columns stay in place, as zeros."""
-    layout, total = parts.fit.layout, rows[1].sum()
-    size, free, rank = len(layout.to_coef), layout.free, parts.rank
+    layout, rows = parts.fit.layout, _rows(sample)
+    size, free, rank, total = len(layout.to_coef), layout.free, parts.rank, rows[1].sum()
     if not size:
         raise InputError("The model has no columns. Add an intercept or a term.")
-    to_coef, effects = np.zeros((size, size)), np.eye(size)
-    to_coef[:, :rank], to_coef[:, free:] = parts.fit.root * total**0.5, parts.to_coef
-    kept = np.delete(np.arange(free), parts.fit.dropped)
-    if options.likelihood:
-        effects[:rank] = layout.to_coef[:, kept].T @ to_coef
-    columns, visible = (
-        np.zeros((rows.shape[1], size)),
-        np.append(np.ones(free), parts.visible(total)),
+    # The last working columns are those of any large group, which stay as they are.
+    dense, own = size - layout.levels, np.delete(np.arange(size), layout.group)
+    to_coef = np.zeros((size, dense))
+    to_coef[:, :rank] = parts.fit.root * total**0.5
+    to_coef[:, free:] = (parts.to_coef * parts.visible(total))[:, : dense - free]
+    effects = np.eye(dense)
+    effects[:rank] = np.delete(layout.to_coef[:, :free], parts.fit.dropped, axis=1).T @ to_coef
+    columns, group = np.zeros((rows.shape[1], dense)), None
+    if layout.levels:
+        group = pad(layout.groups(sample.X), len(columns))
+    np.matmul(
+        sample.X[:, own] if layout.levels else sample.X, to_coef[own], out=columns[: len(sample.y)]
     )
-    np.matmul(sample.X, to_coef * visible, out=columns[: len(sample.y)])
     solved = HOST.run(
         reduced.iterate,
-        *(columns, rows, pad(layout.diagonals.T[::-1], size)[::-1].T),
-        *(1.0 * ~to_coef.any(0), effects, None if layout.chosen.all() else layout.held, options),
+        *(columns, group, rows, np.hstack([np.zeros((len(layout.held), free)), layout.diagonals])),
+        *(1.0 * (np.arange(dense) >= rank) * (np.arange(dense) < free), effects),
+        *(None if layout.chosen.all() else layout.held, options),
         None if layout.constraints is None else layout.constraints @ to_coef,
         given=not layout.chosen.any(),
-        width=layout.width,
+        width=min(layout.width, dense),
     )
-    return solved, to_coef @ solved.solution
+    if solved.status == Status.SINGULAR and not len(layout.diagonals):
+        raise InputError(
+            f"No coefficients keep every mean in range under the {options.family.link} link. "
+            "Add an intercept, or use the log link."
+        )
+    if solved.status == Status.SINGULAR:
+        report(solved.status, "data")
+    coef = to_coef @ solved.solution[:dense]
+    coef[layout.group] = solved.solution[dense:]
+    return solved, coef
+
+
+def _rows(sample: Sample) -> AnyArray:
+    """y, the weights and the offset, padded to a size that has probably been compiled."""
+    n = len(sample.y)
+    rows = np.zeros((3, bucket(n)))
+    rows[:, :n] = sample.y, np.ones(n) if sample.weights is None else sample.weights, sample.offset
+    return rows
 
 
 @functools.partial(jax.jit, static_argnames=("glm", "centred"))
@@ -106,7 +119,11 @@ def _describe(
     family, eta, theta, others = options.family, solved.eta, solved.theta, solved.others
     outcome = Outcome.of(family, rows[0], rows[1])
     (deviance, score, observed), least = outcome.expand(eta, theta), outcome.least_deviance(theta)
-    scale = outcome.scale(eta, theta, solved.terms.edf, False) if glm and not family.free else solved.scale
+    scale = (
+        outcome.scale(eta, theta, solved.terms.edf, False)
+        if glm and not family.free
+        else solved.scale
+    )
 
     def misfit(others: jax.Array) -> jax.Array:
         """−log likelihood, at the estimate of the scale that R would use."""

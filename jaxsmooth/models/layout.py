@@ -1,7 +1,7 @@
 """The coordinates in which a model is fitted, and the λ that it is given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from jaxsmooth.formula.recipe import Recipe
 from jaxsmooth.status import InputError
 
 MAX_PENALTIES = 100
+# From this many levels on, a random effect is faster to fit apart from the other columns.
+MANY_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Layout:
     """Working coordinates: `free` unpenalised columns, then columns with diagonal penalties.
 
     `owner` is each working column's term, or −1 for the intercept. `held` has each λ that is given,
-    and NaN for the rest. Any `constraints` @ coef must not be negative.
+    and NaN for the rest. Any `constraints` @ coef must not be negative. `group` is the place
+    in the design of a random effect that is worth its own treatment. Its working columns are last.
     """
 
     to_coef: AnyArray
@@ -28,6 +31,7 @@ class Layout:
     diagonals: AnyArray
     held: AnyArray
     constraints: AnyArray = None
+    group: slice = field(default_factory=lambda: slice(0, 0))
 
     @classmethod
     def of(cls, recipe: Recipe, lam: Any) -> "Layout":
@@ -46,15 +50,30 @@ class Layout:
         if not rows and not limits:
             return cls(to_coef, owner, size, np.zeros((0, 0)), held)
         penalised = np.any(np.reshape(rows, (-1, size)), axis=0)
-        order, free = np.argsort(penalised, stable=True), size - int(penalised.sum())
+        groups = [term.columns for term in recipe.terms if term.smooth and term.smooth.group]
+        group = max(groups, key=lambda place: place.stop - place.start, default=slice(0, 0))
+        if limits or group.stop - group.start not in range(MANY_LEVELS, size):
+            group = slice(0, 0)
+        kinds = penalised.astype(int)
+        kinds[group] = 2
+        order, free = np.argsort(kinds, stable=True), size - int(penalised.sum())
         diagonals = np.reshape(rows, (-1, size))[:, order[free:]]
         constraints = np.array(limits) if limits else None
-        return cls(to_coef[:, order], owner[order], free, diagonals, held, constraints)
+        return cls(to_coef[:, order], owner[order], free, diagonals, held, constraints, group)
 
     @property
     def chosen(self) -> AnyArray:
         """Which λ are to be selected."""
         return np.isnan(self.held)
+
+    @property
+    def levels(self) -> int:
+        """The number of columns in `group`."""
+        return self.group.stop - self.group.start
+
+    def groups(self, X: AnyArray) -> AnyArray:
+        """Each row's level of `group`."""
+        return (X[:, self.group] @ np.arange(self.levels, dtype=float)).astype(np.int32)
 
     @property
     def width(self) -> int:

@@ -8,6 +8,7 @@ from jaxsmooth.arrays import AnyArray, Precision, bucket, pad
 from jaxsmooth.fit import reduced
 from jaxsmooth.fit.options import Options
 from jaxsmooth.linalg import cone
+from jaxsmooth.models import iterated
 from jaxsmooth.models.estimate import NO_ROOM, Elimination, Estimate
 from jaxsmooth.models.layout import Layout
 from jaxsmooth.models.sample import Sample
@@ -32,6 +33,13 @@ def estimate(sample: Sample, layout: Layout, options: Options) -> Estimate:
         return _constrained(fit)
     if n <= gamma * parts.rank:
         raise InputError(f"{n} rows are too few for {parts.rank} unpenalised columns and a smooth.")
+    if layout.levels and options.method != "LOOCV":
+        # The solver gets the free fit's residuals, so that an offset in y costs no digits.
+        residuals = sample.y - sample.offset - sample.X @ fit.coef
+        grouped, coef = iterated.solve(
+            replace(sample, y=residuals, offset=0 * residuals), parts, options
+        )
+        return parts.at(grouped.lam, fit.coef + coef, grouped.status, grouped.score)
     rows, extra = parts.rest, parts.taken if options.method == "ML" else None
     if options.method == "LOOCV":
         rows, extra = _each_row(sample, parts)

@@ -53,7 +53,7 @@ class Model(Fitted):
         return diagnostics.vif(self)
 
     def check(self, seed: int = 0) -> Check:
-        """Convergence, rank, and a test of each k. Raise k if p is low and edf is near `columns`."""
+        """Convergence, rank, and a test of each k. Raise k if p is low and edf near `columns`."""
         return diagnostics.check(self, inputs.integer("seed", seed, 0))
 
     def concurvity(self) -> Table:
@@ -61,7 +61,7 @@ class Model(Fitted):
         return diagnostics.concurvity(self)
 
     def quantile_residuals(self, seed: int = 0) -> AnyArray:
-        """Residuals that are standard normal if the model is right. Those of counts are jittered."""
+        """Residuals that are standard normal if the model is right. Counts are jittered."""
         return diagnostics.quantile_residuals(self, inputs.integer("seed", seed, 0))
 
     def design_matrix(self, new: Any = None) -> AnyArray:
