@@ -33,3 +33,17 @@ def test_quickstart(tmp_path, monkeypatch, capsys):
 def test_galapagos_analysis(capsys):
     runpy.run_path(ROOT / "examples" / "galapagos.py")
     assert re.search(r"natural spline +5 +-157.48 +324.96", capsys.readouterr().out)
+
+
+def test_species_area_comparison(capsys):
+    runpy.run_path(ROOT / "examples" / "species_area.py")
+    rows = [re.split(" {2,}", row) for row in capsys.readouterr().out.splitlines()[1:8]]
+    assert {row[0]: round(float(row[3]), 2) for row in rows} == {
+        "NB-2": 273.99,
+        "lognormal": 274.33,
+        "NB-1": 277.89,
+        "square root": 286.09,
+        "normal, log area": 335.15,
+        "normal, area": 349.17,
+        "Poisson": 800.03,
+    }

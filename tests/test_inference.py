@@ -178,7 +178,7 @@ def test_update_and_drop_rows():
 def test_refit_does_not_mix_old_and_edited_columns():
     data = DATA.copy()
     m = js.lm("y ~ x", data)
-    data[:] = data.sort_values("z").to_numpy()
+    data[["x", "y"]] = data[["x", "y"]].to_numpy()[::-1]
     assert_allclose(m.drop_rows(0).coef, js.lm("y ~ x", DATA[1:]).coef)
     with pytest.raises(js.InputError, match="has changed since the fit"):
         m.update(". ~ . + z")

@@ -24,6 +24,8 @@ LINEAR, ITERATIVE = 1e-8, 1e-4
 # mgcv finds a smooth's p-value to within this, and then often prints 0.
 MGCV_P = 2e-5
 PERMUTATION_P = 0.03
+# The correction for uncertainty in λ depends a little on how a tensor product is parameterised.
+CORRECTED_AIC = 0.1
 
 
 def table(name):
@@ -91,6 +93,9 @@ def assert_reproduced(entry):
     # These describe mgcv's optimiser.
     for key in entry["r"].keys() - {"iterations", "rms_gradient", "optimum"}:
         ours, expected = np.ravel(found[key]), np.ravel(entry["r"][key])
+        if key in ("aic", "n_params") and "te(" in entry["call"]:
+            assert_allclose(ours, expected, atol=CORRECTED_AIC)
+            continue
         if expected.dtype.kind == "U":
             assert ours.tolist() == expected.tolist()
             continue
@@ -122,7 +127,7 @@ def shared_entries():
     return [
         pytest.param(entry, id=name)
         for name, entry in models.items()
-        if CALL.fullmatch(entry["call"]) and not re.search(r"family|te\(", entry["call"])
+        if CALL.fullmatch(entry["call"]) and "family" not in entry["call"]
     ]
 
 
@@ -143,3 +148,44 @@ def test_comparison_takes_likelihoods_on_one_scale():
         ranking["weight"][1] / ranking["weight"][0], np.exp(-ranking["delta_aic"][1] / 2)
     )
     assert_allclose(ranking["weight"].sum(), 1)
+
+
+def turtles():
+    data = table("dufemalepers")
+    return data.assign(tot=data.du + data.notdu, duprop=data.du / (data.du + data.notdu))
+
+
+FAMILIES = {
+    "sa4_poisson": lambda: js.glm("Species ~ log(Area)", table("gala"), family="poisson"),
+    "sa5_nb2": lambda: js.glm("Species ~ log(Area)", table("gala"), family="nb"),
+    "sa6_nb1": lambda: js.glm("Species ~ log(Area)", table("gala"), family="nb1"),
+    "turtle_quasibinomial_inverse": lambda: js.glm(
+        "duprop ~ I(1 / density)",
+        turtles().query("duprop > 0"),
+        family=js.families.QuasiBinomial("inverse"),
+        weights="tot",
+    ),
+    "turtle_gam": lambda: js.gam(
+        "duprop ~ s(density)", turtles(), family="quasibinomial", weights="tot"
+    ),
+}
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason=f"{SHARED} is absent")
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_figure_of_other_families(name):
+    r = json.loads((SHARED / "published.json").read_text("utf-8"))["models"][name]["r"]
+    m, size = FAMILIES[name](), len(r["terms"])
+    found = {key: getattr(m, key) for key in r if hasattr(m, key)} | m.theta
+    found |= {key: getattr(m, key)[:size] for key in ["coef", "se", "p"]}
+    found |= {"stat": m.t[:size], "dispersion": m.scale, "theta_se": m.theta_se.get("theta")}
+    found |= {"log_alpha_se": m.theta_se.get("alpha", 0) / m.theta.get("alpha", 1), "sp": m.lam}
+    smooths = m.summary().smooths
+    found |= {"edf": smooths["edf"], "ref_df": smooths["ref_df"], "smooth_stat": smooths.get("f")}
+    found |= {"smooth_p": smooths["p"], "dev_explained_pct": 100 * m.deviance_explained}
+    found |= {"rank": m.check().rank, "n_coef": len(m.coef)}
+    found["se_fit_head"] = m.interval(scale="link").se[:10]
+    assert m.coef_names[:size] == r["terms"]
+    for key in r.keys() - {"terms", "smooths", "criterion"}:
+        rtol = ITERATIVE * (100 if key == "p" else 1)
+        assert_allclose(found[key], r[key], rtol, MGCV_P * (key == "smooth_p"), err_msg=key)

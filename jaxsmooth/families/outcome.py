@@ -143,4 +143,5 @@ def _lowest(curve: Curve, start: jax.Array) -> jax.Array:
         return (state[3] >= tolerance * (1 + jnp.abs(state[1]))).any() & (state[4] < MAX_STEPS)
 
     endless = jnp.full_like(start, jnp.inf)
-    return jax.lax.while_loop(going, advance, (start, endless, 0 * start, endless, 0))[1]
+    state: State = start, endless, 0 * start, endless, 0
+    return jax.lax.while_loop(going, advance, state)[1]

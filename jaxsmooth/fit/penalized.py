@@ -95,7 +95,8 @@ def _read(
     n, p = X.shape
     inputs.integer("The number of columns of X", p, 1, inputs.MAX_COEFFICIENTS)
     penalties = inputs.array("penalties", () if penalties is None else penalties)
-    frame, sound = _read_penalties(penalties, p)
+    sizes = np.ones(p) if is_traced(X) else np.abs(np.asarray(X), dtype=float).max(0)
+    frame, sound = _read_penalties(penalties, sizes)
     count = len(frame.penalties)
     offset = np.zeros(n) if offset is None else inputs.vector("offset", offset, n)
     rows = Rows.read(n, y, weights, lam if count or lam is not None else (), count, options)
@@ -105,8 +106,9 @@ def _read(
     return precision, n, (X, frame, sound, offset, rows)
 
 
-def _read_penalties(given: AnyArray, p: int) -> tuple[Frame, AnyArray]:
+def _read_penalties(given: AnyArray, sizes: AnyArray) -> tuple[Frame, AnyArray]:
     """The penalties in their own coordinates, and whether they are sound."""
+    p = len(sizes)
     if given.size and (given.ndim not in (2, 3) or given.shape[-2:] != (p, p)):
         raise InputError(
             f"Each of penalties must have shape {(p, p)} to match X, not {given.shape}."
@@ -115,17 +117,17 @@ def _read_penalties(given: AnyArray, p: int) -> tuple[Frame, AnyArray]:
     stack = inputs.floating(given if is_traced(given) else np.asarray(given)).reshape(count, p, p)
     eps = float(jnp.finfo(given.dtype if given.dtype == np.float32 else stack.dtype).eps)
     if is_traced(stack):
-        return _traced_frame(stack, eps)
+        return _traced_frame(stack, sizes.astype(stack.dtype), eps)
     for j in np.flatnonzero(~_semi_definite(stack)):
         raise InputError(f"penalties[{j}] must be symmetric and positive semi-definite.")
-    return coordinates.frame(stack, eps), np.True_
+    return coordinates.frame(stack, sizes, eps), np.True_
 
 
 @jax.jit
 @precise
-def _traced_frame(stack: jax.Array, eps: float) -> tuple[Frame, jax.Array]:
+def _traced_frame(stack: jax.Array, sizes: jax.Array, eps: float) -> tuple[Frame, jax.Array]:
     sound = _semi_definite(jax.lax.stop_gradient(stack)).all()
-    return coordinates.frame(jnp.where(sound, stack, 0), eps), sound
+    return coordinates.frame(jnp.where(sound, stack, 0), sizes, eps), sound
 
 
 def _semi_definite(stack: AnyArray) -> AnyArray:

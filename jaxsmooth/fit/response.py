@@ -160,8 +160,8 @@ class Response:
         if lam is not None:
             good_lam = jnp.isfinite(lam) & (lam >= 0)
             lam, valid = jnp.where(good_lam, lam / lam_unit, 1), valid & good_lam.all()
-        if rows.chosen is not None:
-            lam, held = None, jnp.where(rows.chosen, jnp.nan, lam)
+            if rows.chosen is not None:
+                lam, held = None, jnp.where(rows.chosen, jnp.nan, lam)
         valid &= rows.options.gamma > 0
         return cls(
             (y - centre) / spread,
@@ -233,8 +233,6 @@ class Response:
         scale, theta = self.variance_unit * rss / left, {}
         if isinstance(solved, generalized.Generalized):
             scale, theta = solved.scale, solved.theta
-        numbers = coef, solved.lam * self.lam_unit, edf, solved.score, scale, theta
-        numbers = jax.tree.map(
-            lambda a: jnp.where(status < Status.SINGULAR.value, a, jnp.nan), numbers
-        )
-        return Fit(*numbers, self.n.astype(jnp.int32), status)
+        fit = Fit(coef, solved.lam * self.lam_unit, edf, solved.score, scale, theta, None, None)
+        fit = jax.tree.map(lambda a: jnp.where(status < Status.SINGULAR.value, a, jnp.nan), fit)
+        return replace(fit, n=self.n.astype(jnp.int32), status=status)

@@ -125,7 +125,8 @@ def _lowest(grid: jax.Array, values: jax.Array, spacing: jax.Array) -> jax.Array
     before, here, after = values[1:-3], values[2:-2], values[3:-1]
     bend = before - 2 * here + after
     dip = (here <= before) & (here <= after) & (bend > 0) & jnp.isfinite(bend)
-    shift = jnp.where(dip, (before - after) / (2 * bend), 0)
+    # XLA may round `bend` differently in each use, so on a flat stretch this can still be 0 / 0.
+    shift = jnp.nan_to_num(jnp.where(dip, (before - after) / (2 * bend), 0)).clip(-0.5, 0.5)
     values = values - jnp.pad(jnp.where(dip, bend * shift**2 / 2, 0), 2)
     # Ties go to the smoother fit.
     return (grid + spacing * jnp.pad(shift, 2))[::-1][jnp.argmin(values[::-1])]

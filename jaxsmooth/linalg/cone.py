@@ -44,5 +44,5 @@ def _active(Q: jax.Array, slack: jax.Array) -> jax.Array:
         flip = going & (index == jnp.where(blocked, room.argmin(), left.argmin()))
         return mu, active ^ flip, going, passes + 1
 
-    state = jnp.zeros_like(slack), index < 0, jnp.array(True), 0
+    state: State = jnp.zeros_like(slack), index < 0, jnp.array(True), 0
     return jax.lax.while_loop(lambda s: s[2] & (s[3] < 20 * len(slack)), advance, state)[1]

@@ -17,6 +17,8 @@ from jaxsmooth.linalg.dense import Design
 
 # In rounding errors of the largest: an eigenvalue of a penalty up to this size is zero.
 NOISE_FLOOR = 4
+# So is one below this share. Products leave such traces, and REML would count them in the rank.
+NEGLIGIBLE = 1e-13
 
 
 def diagonalise(root: jax.Array, null_space: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -79,12 +81,18 @@ class Frame(NamedTuple):
     free: AnyArray
 
 
-def frame(penalties: AnyArray, eps: float) -> Frame:
+def frame(penalties: AnyArray, sizes: AnyArray, eps: float) -> Frame:
     """Separate the null space of positive semi-definite penalties known to a relative `eps`.
 
     A spline's penalty spans more than float32 can resolve, so known ones are best given as NumPy.
+    `sizes` are those of the columns, beside which a penalty's entries may be negligible.
     """
-    xp, known, noise = namespace(penalties), _constant(penalties), NOISE_FLOOR * eps
+    xp, known = namespace(penalties), _constant(penalties)
+    noise = xp.maximum(NOISE_FLOOR * eps, NEGLIGIBLE)
+    weight = xp.diagonal(known, axis1=1, axis2=2) / _positive(sizes)[None] ** 2
+    real = weight > NEGLIGIBLE * weight.max(1, keepdims=True)
+    known = xp.where(real[:, :, None] & real[:, None, :], known, 0)
+    penalties = _tidied(penalties, known)
     # Unequal shares keep the eigenvectors of separate penalties apart.
     shares = 1 + xp.arange(len(known), dtype=known.dtype) / xp.pi
     total = xp.tensordot(shares / _positive(xp.abs(known).max((1, 2))), known, 1)

@@ -78,7 +78,7 @@ def _by_group(
     own = np.delete(np.arange(size), place)
     rows, totals = np.column_stack([X[:, own[:-1]], y]), np.bincount(group, weights, levels)
     means = np.array([np.bincount(group, weights * column, levels) for column in rows.T]).T
-    means /= np.where(totals > 0, totals, 1)[:, None]
+    means = means / np.where(totals > 0, totals, 1)[:, None]
     between, R = np.zeros((levels, size), order="F"), np.zeros((size, size), order="F")
     between[:, own], between[:, place] = means, np.eye(levels)
     R[np.ix_(own, own)] = factor(np.sqrt(weights)[:, None] * (rows - means[group]))

@@ -116,7 +116,7 @@ def _require_comparable(models: Sequence[Fitted], labels: list[str]) -> None:
     def atoms(m: Fitted) -> int:
         """How many rows have a probability and not a density."""
         zeros = isinstance(m.family, Tweedie) * np.count_nonzero(m.weights * (m.sample.y == 0))
-        return m.n if m.family.discrete else zeros
+        return m.n if m.family.discrete else int(zeros)
 
     for (a, first), (b, second) in itertools.combinations(zip(models, labels, strict=True), 2):
         rounded = {a.family.linear, b.family.linear} == {True, False} and atoms(a) + atoms(b) == a.n

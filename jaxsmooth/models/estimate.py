@@ -114,10 +114,20 @@ class Elimination:
         rest = R[free:, free:].copy()
         rest[-1, -1] = max(abs(rest[-1, -1]), floor**0.5)
         root, none = layout.to_coef[:, kept[:free]] @ inverse, np.zeros((0, 0))
-        status = Status.ALIASED if len(dropped) else Status.OK
         fit = Estimate(
-            *(root @ R[:free, -1], root, none.diagonal(), rest[-1, -1] ** 2, np.nan, status),
-            *(layout, factor, working, tolerance, dropped, none, floor),
+            coef=root @ R[:free, -1],
+            root=root,
+            lam=none.diagonal(),
+            rss=rest[-1, -1] ** 2,
+            score=np.nan,
+            status=Status.ALIASED if len(dropped) else Status.OK,
+            layout=layout,
+            factor=factor,
+            working=working,
+            tolerance=tolerance,
+            dropped=dropped,
+            shrinkage=none,
+            floor=floor,
         )
         taken = R[:free, free:-1]
         to_coef = layout.to_coef[:, layout.free :] - root @ taken
@@ -132,7 +142,7 @@ class Elimination:
         """Which penalised columns, being of size 1, have more than rounding left."""
         return np.linalg.norm(self.rest[:, :-1], axis=0) > ROUNDING * total_weight**0.5
 
-    def at(self, lam: AnyArray, coef: AnyArray, status: int, score: float) -> Estimate:
+    def at(self, lam: AnyArray, coef: AnyArray, status: AnyArray, score: AnyArray) -> Estimate:
         """The estimate with this λ and these coefficients."""
         fit, ridge = self.fit, lam @ self.fit.layout.diagonals
         half = triangular.inverse(triangular.with_ridge(self.rest[:-1, :-1], np.sqrt(ridge)))

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,9 +35,9 @@ class Rowwise(NamedTuple):
     score: AnyArray
     cross: AnyArray
     bend: AnyArray
-    scale: float
-    loglik: float
-    null_deviance: float
+    scale: AnyArray
+    loglik: AnyArray
+    null_deviance: AnyArray
     theta: dict[str, float]
     theta_se: dict[str, float]
 
@@ -128,10 +128,10 @@ def _describe(
     def misfit(others: jax.Array) -> jax.Array:
         """−log likelihood, at the estimate of the scale that R would use."""
         phi, theta = scale, family.values(others)
-        if family.scaled and family.free:
-            phi = jnp.exp(others[-1])
-        elif family.scaled and (glm or family.name == "gaussian"):
+        if family.scaled and not family.free and (glm or family.name == "gaussian"):
             phi = jnp.maximum(deviance.sum() / outcome.n, scale * jnp.finfo(scale.dtype).eps)
+        elif family.scaled and options.likelihood:
+            phi = jnp.exp(jnp.append(solved.others, others)[-1])
         return outcome.deviance(eta, theta).sum() / (2 * phi) - outcome.saturated(phi, theta)
 
     others = others if family.free else others[:0]
@@ -140,11 +140,12 @@ def _describe(
     null = (
         outcome.null_deviance(rows[2], theta) if centred else outcome.deviance(rows[2], theta).sum()
     )
-    return Rowwise(
+    parts: Any = (
         *(jnp.maximum(deviance - least, 0), outcome.pearson(eta, theta)),
         *(outcome.information(eta, theta), observed, score, cross, bend),
         *(scale, -loss, null - least.sum(), theta, {}),
     )
+    return Rowwise(*parts)
 
 
 def _with_parameters(
