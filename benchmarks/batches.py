@@ -1,10 +1,11 @@
 """Time per fit in a batch, beside a loop over each peer: python benchmarks/batches.py"""
 
-from harness import first_and_warm, header, row, warm, warm_in_r  # isort: skip
+from harness import warm_in_r  # isort: skip
 
 import gamrs
 import jax
 import numpy as np
+from timing import first_and_warm, header, row, warm
 
 import jaxsmooth as js
 

@@ -1,11 +1,12 @@
 """lm and gam through the formula, beside R and statsmodels: python benchmarks/formulas.py"""
 
-from harness import first_and_warm, header, row, warm, warm_in_r  # isort: skip
+from harness import warm_in_r  # isort: skip
 
 import gamrs
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
+from timing import first_and_warm, header, row, warm
 
 import jaxsmooth as js
 

@@ -1,35 +1,14 @@
-"""Timing on one core, for jaxsmooth and its peers. Import this before NumPy or JAX."""
+"""Pin jaxsmooth and its peers to one core, and time R. Import this before NumPy or JAX."""
 
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-import jax
 import pandas as pd
-
-SECONDS, ROUNDS = 0.3, 5
-
-
-def first_and_warm(job):
-    """Seconds for the first call, which compiles, and for a warm call."""
-
-    def run(calls):
-        start = time.perf_counter()
-        for _ in range(calls):
-            jax.block_until_ready(job())
-        return (time.perf_counter() - start) / calls
-
-    first = run(1)
-    calls = max(int(SECONDS / run(1)), 1)
-    return first, sorted(run(calls) for _ in range(ROUNDS))[ROUNDS // 2]
-
-
-def warm(job):
-    return first_and_warm(job)[1]
+from timing import ROUNDS, SECONDS
 
 
 def warm_in_r(expression, data):
@@ -50,21 +29,3 @@ def warm_in_r(expression, data):
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(data).to_csv(Path(folder, "data.csv"), index=False)
         return float(subprocess.check_output(["Rscript", "-e", script], cwd=folder))
-
-
-def header(*columns):
-    print(f"\nJAX {jax.__version__}, {jax.devices()[0].device_kind}\n")
-    print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
-
-
-def row(label, first, ours, *peers):
-    """One job: our first call, our warm time, and each peer's time with its ratio to ours."""
-    cells = [
-        f"{show(peer)} ({peer / ours:,.{int(peer < 100 * ours)}f}x)" if peer else ""
-        for peer in peers
-    ]
-    print("| " + " | ".join([label, f"{first:.1f} s", show(ours), *cells]) + " |", flush=True)
-
-
-def show(seconds):
-    return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"

@@ -1,8 +1,9 @@
 """One call of js.smooth with each basis, beside the peers: python benchmarks/single_fits.py"""
 
-from harness import first_and_warm, header, row, warm, warm_in_r  # isort: skip
+from harness import warm_in_r  # isort: skip
 
 import gamrs
+from timing import first_and_warm, header, row, warm
 
 import jaxsmooth as js
 

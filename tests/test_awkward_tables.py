@@ -217,12 +217,15 @@ def test_bands_of_numbers_are_labels(data):
         ("I(t - day)", "mixes dates"),
         ("I(t == '2020-02-01')", "compared with text"),
         ("periodic(t, 4, period = 365)", "365 seconds"),
+        ("s(t, bs = 'cc', period = 365)", "365 seconds"),
+        ("s(t, bs = 'cc', knots = c(0, 365))", "365 seconds"),
+        ("te(x, t, bs = c('cr', 'cc'), period = 365)", "365 seconds"),
     ],
 )
 def test_confused_times_are_refused(data, right, message):
     t = pd.Series(pd.date_range("2020-01-01", periods=200, tz="Europe/Oslo"))
     with pytest.raises(js.FormulaError, match=message):
-        js.lm(f"y ~ {right}", data | {"t": t, "day": t.dt.date})
+        js.gam(f"y ~ {right}", data | {"t": t, "day": t.dt.date})
 
 
 def test_unix_times_in_interactions_and_sums(data):

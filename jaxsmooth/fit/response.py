@@ -156,17 +156,17 @@ class Response:
         else:
             valid &= (family.admits(y) | (weights == 0)).all()
             y = jnp.where(family.admits(y), y, 0.5)
-        lam, lam_unit, held = rows.lam, weight_unit * penalty_unit, None
-        if lam is not None:
-            good_lam = jnp.isfinite(lam) & (lam >= 0)
-            lam, valid = jnp.where(good_lam, lam / lam_unit, 1), valid & good_lam.all()
+        lam, lam_unit, held = None, weight_unit * penalty_unit, None
+        if rows.lam is not None:
+            good_lam = jnp.isfinite(rows.lam) & (rows.lam >= 0)
+            lam, valid = jnp.where(good_lam, rows.lam / lam_unit, 1), valid & good_lam.all()
             if rows.chosen is not None:
-                lam, held = None, jnp.where(rows.chosen, jnp.nan, lam)
+                held = jnp.where(rows.chosen, jnp.nan, lam)
         valid &= rows.options.gamma > 0
         return cls(
             (y - centre) / spread,
             weights,
-            lam,
+            lam if held is None else None,
             held,
             rows.options,
             n,

@@ -7,10 +7,9 @@ from jax.custom_batching import custom_vmap
 from jax.lax import dynamic_slice_in_dim
 
 from jaxsmooth.arrays import precise
+from jaxsmooth.linalg.hardware import sizes
 from jaxsmooth.linalg.loops import sum_rows
 
-# Row products are formed a block at a time, to stay in cache whatever n is.
-BLOCK_ELEMENTS = 1 << 18
 # Forming the row products costs about as much as this many plain Gram matrices.
 FEWEST_TO_SHARE = 8
 
@@ -25,7 +24,7 @@ def _plain(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
         return jax.lax.optimization_barrier(block.T * w[None]) @ block
 
     weighted = weights * r
-    return sum_rows(part, len(X)), weighted @ X, weighted @ r
+    return sum_rows(part, len(X), sizes().block_rows), weighted @ X, weighted @ r
 
 
 @precise
@@ -40,7 +39,7 @@ def _shared(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
         block = jnp.column_stack([dynamic_slice_in_dim(a, start, rows) for a in (X, r)]).T
         return dynamic_slice_in_dim(weights, start, rows, 1) @ (block[left] * block[right]).T
 
-    packed = sum_rows(part, len(X), max(BLOCK_ELEMENTS // left.size, 32))
+    packed = sum_rows(part, len(X), max(sizes().block_elements // left.size, 32))
     return packed[:, position[:p, :p]], packed[:, position[p, :p]], packed[:, -1]
 
 

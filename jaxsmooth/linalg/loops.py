@@ -7,14 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
-T = TypeVar("T")
+from jaxsmooth.linalg.hardware import sizes
 
-# Rows per block, so that a block's intermediate arrays stay in cache.
-BLOCK_ROWS = 1024
+T = TypeVar("T")
 
 
 def tight_scan(
-    step: Callable[[Any, Any], tuple[Any, Any]], start: Any, rows: Any, reverse: bool = False
+    step: Callable[[Any, Any], tuple[Any, Any]],
+    start: Any,
+    rows: Any,
+    reverse: bool = False,
+    unroll: int = 1,
 ) -> tuple[Any, Any]:
     """`lax.scan`, compiled on a CPU as a single loop. `step` must be plain arithmetic.
 
@@ -22,7 +25,7 @@ def tight_scan(
     """
 
     def scan(start: Any, rows: Any) -> tuple[Any, Any]:
-        return jax.lax.scan(step, start, rows, reverse=reverse)
+        return jax.lax.scan(step, start, rows, reverse=reverse, unroll=unroll)
 
     # XLA would fold a constant argument into the loop, and 0.10 can then abort on the unused one.
     start, rows = jax.tree.map(jax.lax.optimization_barrier, (start, rows))
@@ -32,7 +35,7 @@ def tight_scan(
 
 def map_rows(function: Callable[[jax.Array], jax.Array], rows: jax.Array) -> jax.Array:
     """Apply a function that treats each row separately, one block at a time."""
-    blocks = -(-len(rows) // BLOCK_ROWS)
+    blocks = -(-len(rows) // sizes().block_rows)
     if blocks == 1:
         return function(rows)
     size = -(-len(rows) // blocks)
@@ -46,7 +49,7 @@ def map_rows(function: Callable[[jax.Array], jax.Array], rows: jax.Array) -> jax
     return jax.lax.fori_loop(0, blocks, fill, jnp.zeros(shape.shape, shape.dtype))
 
 
-def sum_rows(part: Callable[[int | jax.Array, int], T], n: int, block: int = BLOCK_ROWS) -> T:
+def sum_rows(part: Callable[[int | jax.Array, int], T], n: int, block: int) -> T:
     """Add up `part(start, length)` over blocks that cover n rows."""
     blocks, rest = divmod(n - 1, block)
 

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsmooth.arrays import pytree
+from jaxsmooth.linalg.hardware import sizes
 from jaxsmooth.linalg.loops import tight_scan
 from jaxsmooth.linalg.system import Evidence, Terms, log_pivot, reach, reciprocal, terms_by_autodiff
 
@@ -57,7 +58,7 @@ class Tridiagonal:
 
         zero = jnp.zeros_like(t)
         (rise, logdet), _ = tight_scan(
-            eliminate, (zero, zero), (self.diagonal, self.coupling), reverse=True
+            eliminate, (zero, zero), (self.diagonal, self.coupling), True, sizes().unroll
         )
         return self.objective + rise, logdet
 

@@ -8,11 +8,15 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
+from jaxsmooth.bases.axis import Axis
+from jaxsmooth.bases.spline import Spline
 from jaxsmooth.families import Family
 from jaxsmooth.formula import algebra, recipe, table
 from jaxsmooth.formula.factors import Factor
 from jaxsmooth.formula.functions import Function
 from jaxsmooth.formula.scope import Scope
+from jaxsmooth.formula.smooths.columns import Curves
+from jaxsmooth.formula.syntax import Node
 from jaxsmooth.models import responses
 from jaxsmooth.status import InputError
 
@@ -152,12 +156,25 @@ def _check_times(learned: recipe.Recipe, kinds: dict[str, str]) -> None:
         units = {table.SECONDS.get(kinds.get(name.value, "")) for name in node.names()} - {None}
         if len(units) > 1:
             raise node.place.error("This mixes dates, in days, with times in seconds. Convert one.")
-        if "period" in node.keywords and units == {1} and node.args[0].kind == "name":
-            state = learned.memory.get(node.text)
-            axis = getattr(getattr(state, "functions", state), "axis", None)
-            if axis and axis.length < SHORTEST_PERIOD:
-                x = node.args[0].text
+        for x, axis in _cycles(learned, node):
+            in_seconds = x.kind == "name" and table.SECONDS.get(kinds.get(x.value, "")) == 1
+            if in_seconds and axis.length < SHORTEST_PERIOD:
                 raise node.place.error(
-                    f"{x} counts seconds, so this period is {axis.length:g} seconds. For days, "
-                    f"multiply it by 86400. For seconds, write as.numeric({x})."
+                    f"{x.text} counts seconds, so this period is {axis.length:g} seconds. For "
+                    f"days, multiply it by 86400. For seconds, write as.numeric({x.text})."
                 )
+
+
+def _cycles(learned: recipe.Recipe, node: Node) -> list[tuple[Node, Axis]]:
+    """The variable and the axis of each periodic basis in a call."""
+    if node in learned.smooths:
+        return [
+            (part.variables[0], part.functions.axis)
+            for part in learned.smooths[node].columns.parts
+            if isinstance(part, Curves)
+            and isinstance(part.functions, Spline)
+            and part.functions.ends == "periodic"
+        ]
+    state = learned.memory.get(node.text) if "period" in node.keywords else None
+    axis = getattr(getattr(state, "functions", state), "axis", None)
+    return [(node.args[0], axis)] if axis else []

@@ -118,7 +118,7 @@ def bootstrap(
     precision, request = problem.read(
         x, y, weights, lam, basis, k, period, seed if is_traced(seed) else None
     )
-    size = engine.chunk_size(request, chunk_size)
+    size = engine.chunk_size(request, chunk_size, count)
 
     def run(request: Request) -> Replicates:
         source, original, original_bias = _prepare(request, seed)

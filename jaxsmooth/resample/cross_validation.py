@@ -132,9 +132,9 @@ def cross_validate(
             f"folds must be at most the number of rows with positive weight ({n}), not {folds}."
         )
     rows = len(inputs.vector("y", y))
-    size = engine.chunk_size(request, chunk_size, folds)
+    size = engine.chunk_size(request, chunk_size, repeats, folds)
     # Leave-one-out on many rows would otherwise put n² numbers in a chunk of one repeat.
-    batch = min(folds, engine.chunk_size(request, None))
+    batch = min(folds, engine.chunk_size(request, None, folds))
     request, order = engine.weighted_rows_first(request)
 
     def run(request: Request) -> tuple[Any, ...]:

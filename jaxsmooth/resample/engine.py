@@ -11,14 +11,14 @@ import numpy as np
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, is_traced, namespace
 from jaxsmooth.fit.problem import Request
+from jaxsmooth.linalg.hardware import sizes
 from jaxsmooth.status import has_failed, warn
 
 T = TypeVar("T")
 
 MAX_REPLICATES = 100_000_000
-# A chunk holds this many fits, or fewer if one of its working arrays would exceed CHUNK_ELEMENTS.
-CHUNK_FITS = 256
-CHUNK_ELEMENTS = 1 << 23
+# Below this many fits, a smaller chunk saves too little to be worth compiling.
+SMALL_CHUNK = 2048
 
 
 def weighted_rows_first(request: Request) -> tuple[Request, AnyArray]:
@@ -36,13 +36,16 @@ def weighted_rows_first(request: Request) -> tuple[Request, AnyArray]:
     return replace(request, plans=plans, rows=rows), order
 
 
-def chunk_size(request: Request, asked: int | None, fits_each: int = 1) -> int:
-    """How many replicates to fit at once, each being `fits_each` fits."""
+def chunk_size(request: Request, asked: int | None, count: int, fits_each: int = 1) -> int:
+    """How many of `count` replicates to fit at once, each being `fits_each` fits."""
     if asked is not None:
         return inputs.integer("chunk_size", asked, 1)
     rows, p = len(request.rows.y), sum(plan.k for plan in request.plans)
     elements = rows + 4 * p * p if p else 8 * rows
-    return max(min(CHUNK_FITS, CHUNK_ELEMENTS // elements) // fits_each, 1)
+    enough = SMALL_CHUNK
+    while enough < count * fits_each:
+        enough *= 4
+    return max(min(enough, sizes().chunk_fits, sizes().chunk_elements // elements) // fits_each, 1)
 
 
 def in_chunks(kernel: Callable[[Any, AnyArray], T], shared: Any, count: int, size: int) -> T:

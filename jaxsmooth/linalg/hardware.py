@@ -1,0 +1,34 @@
+"""How much work to do at once. These sizes affect speed and memory, and no result."""
+
+from typing import NamedTuple
+
+import jax
+
+
+class Sizes(NamedTuple):
+    """A CPU wants blocks that stay in cache. An accelerator wants few and large launches.
+
+    Attributes
+    ----------
+    block_rows, block_elements : int
+        The rows in one pass over a design, and the row products formed at once.
+    chunk_fits, chunk_elements : int
+        The most fits in a chunk, and the most elements in one of its working arrays.
+    unroll : int
+        The steps of a short recurrence that share one launch.
+    """
+
+    block_rows: int
+    block_elements: int
+    chunk_fits: int
+    chunk_elements: int
+    unroll: int
+
+
+CPU = Sizes(1 << 10, 1 << 18, 1 << 8, 1 << 23, 1)
+ACCELERATOR = Sizes(1 << 17, 1 << 24, 1 << 15, 1 << 27, 32)
+
+
+def sizes() -> Sizes:
+    """Those for JAX's default device."""
+    return CPU if jax.default_backend() == "cpu" else ACCELERATOR
