@@ -131,6 +131,11 @@ def _search(task: Selection, given: bool) -> _Found:
         eps = float(jnp.finfo(point.dtype).eps)
         end = search.descend(near, box, 10 * eps**0.75 * model.outcome.n, system, approximate=True)
         point, value, system, converged = end.point, end.value, end.memory, end.converged
+        # The last step is short enough to take unchecked, except along a flat direction.
+        short = converged & (jnp.abs(end.step).max() < eps**0.25)
+        point = jnp.clip(point + jnp.where(short, end.step, 0), box.lower, box.upper)
+        if model.outcome.family.free:
+            system = model.system(system.pilot, task.theta(task.others(point)))
     if task.method == "fREML" or not (len(point) or task.method == "GCV"):
         value = task.near(system, point)(point)
     polished = system.solve(task.lam(point))

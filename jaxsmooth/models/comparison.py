@@ -9,7 +9,7 @@ from scipy import special
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.families import Quasi, Tweedie
 from jaxsmooth.linalg import triangular
-from jaxsmooth.models.fitted import Fitted
+from jaxsmooth.models.scored import Scored
 from jaxsmooth.models.smoothing import f_tail
 from jaxsmooth.models.tables import statistic
 from jaxsmooth.models.transformed import NAMES, Original
@@ -20,7 +20,7 @@ from jaxsmooth.status import InputError
 NESTED = 1e-6
 
 
-def compare(*models: Fitted, **named: Fitted) -> Table:
+def compare(*models: Scored, **named: Scored) -> Table:
     """Rank models by AIC, with differences and Akaike weights. Keywords label their models.
 
     The models must share their rows and their response. Where they transform it differently, or
@@ -44,7 +44,7 @@ def compare(*models: Fitted, **named: Fitted) -> Table:
     return Table(**{name: column[aic.argsort(stable=True)] for name, column in columns.items()})
 
 
-def anova(*models: Fitted) -> Table:
+def anova(*models: Scored) -> Table:
     """F tests between successive nested models, or χ² tests if the scale is known, as in R.
 
     With smooths the tests are approximate, and use the reference degrees of freedom.
@@ -77,7 +77,7 @@ def anova(*models: Fitted) -> Table:
     return Table(model=labels, **columns, **statistic(largest, f, np.abs(df)), p=p)
 
 
-def _on_one_scale(models: Sequence[Fitted], labels: list[str]) -> AnyArray:
+def _on_one_scale(models: Sequence[Scored], labels: list[str]) -> AnyArray:
     """Log-likelihoods of the same observations, all of them probabilities or all densities."""
     for m, label in zip(models, labels, strict=True):
         if isinstance(m.family, Quasi):
@@ -110,10 +110,10 @@ def _on_one_scale(models: Sequence[Fitted], labels: list[str]) -> AnyArray:
     return loglik
 
 
-def _require_comparable(models: Sequence[Fitted], labels: list[str]) -> None:
+def _require_comparable(models: Sequence[Scored], labels: list[str]) -> None:
     """Refuse likelihoods that measure the rows differently."""
 
-    def atoms(m: Fitted) -> int:
+    def atoms(m: Scored) -> int:
         """How many rows have a probability and not a density."""
         zeros = isinstance(m.family, Tweedie) * np.count_nonzero(m.weights * (m.sample.y == 0))
         return m.n if m.family.discrete else int(zeros)
@@ -134,17 +134,17 @@ def _require_comparable(models: Sequence[Fitted], labels: list[str]) -> None:
             raise InputError(f"{first!r} and {second!r} count their rows with different weights.")
 
 
-def _same_weights(a: Fitted, b: Fitted) -> bool:
+def _same_weights(a: Scored, b: Scored) -> bool:
     return np.allclose(a.weights[a.weights > 0], b.weights[b.weights > 0], rtol=1e-12, atol=0)
 
 
-def _gather(models: Sequence[Fitted], least: int) -> Sequence[Fitted]:
-    if len(models) < least or not all(isinstance(m, Fitted) for m in models):
+def _gather(models: Sequence[Scored], least: int) -> Sequence[Scored]:
+    if len(models) < least or not all(isinstance(m, Scored) for m in models):
         raise InputError(f"Pass {least} or more models from lm, glm or gam, as separate arguments.")
     return models
 
 
-def _differs(models: Sequence[Fitted], responses: Sequence[AnyArray], labels: list[str]) -> str:
+def _differs(models: Sequence[Scored], responses: Sequence[AnyArray], labels: list[str]) -> str:
     """Name the first two models whose observations differ, if any do."""
     first = models[0]
     for m, y, label in zip(models, responses, labels, strict=True):
@@ -159,7 +159,7 @@ def _differs(models: Sequence[Fitted], responses: Sequence[AnyArray], labels: li
     return ""
 
 
-def _require_nested(small: Fitted, large: Fitted) -> None:
+def _require_nested(small: Scored, large: Scored) -> None:
     """A smooth holds other curves only approximately, so only a linear model is checked."""
     if len(large.lam):
         return

@@ -10,8 +10,8 @@ from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.formula import algebra
 from jaxsmooth.models import comparison, diagnostics, prediction, tables
-from jaxsmooth.models.fitted import Fitted
 from jaxsmooth.models.sample import WEIGHTS
+from jaxsmooth.models.scored import Scored
 from jaxsmooth.models.transformed import Original
 from jaxsmooth.report.summary import Check, Summary
 from jaxsmooth.report.table import Table
@@ -19,8 +19,8 @@ from jaxsmooth.resample.replicates import Interval
 from jaxsmooth.status import InputError
 
 
-class Model(Fitted):
-    """A fitted formula model. `Fitted` has its figures, and this class what can be done with it.
+class Model(Scored):
+    """A fitted formula model. `Fitted` and `Scored` have its figures, and this class its methods.
 
     Wherever `new` appears, it is a table with the predictors' columns, or None for the fitted rows.
     """
@@ -37,7 +37,7 @@ class Model(Fitted):
         """Coefficients, tests of smooths and overall figures, to print or to read as data."""
         return tables.summary(self)
 
-    def anova(self, *others: Fitted) -> Table:
+    def anova(self, *others: Scored) -> Table:
         """Type II tests: each term, whole, after all terms that do not contain it.
 
         Given `others`, test the nested sequence of this model and those instead.

@@ -7,7 +7,7 @@ import numpy as np
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.models import smoothing
-from jaxsmooth.models.fitted import Fitted
+from jaxsmooth.models.scored import Scored
 from jaxsmooth.report.summary import Summary
 from jaxsmooth.report.table import Table, show
 from jaxsmooth.status import Status
@@ -15,7 +15,7 @@ from jaxsmooth.status import Status
 FIGURES = "n sigma scale df_resid r2 adj_r2 deviance_explained loglik aic bic score"
 
 
-def summary(m: Fitted) -> Summary:
+def summary(m: Scored) -> Summary:
     """See `Model.summary`."""
     recipe, title = m.sample.recipe, f"{m.call.kind}: {m.call.formula}  (n = {m.n})"
     shown = np.ones(len(m.coef), bool)
@@ -49,12 +49,12 @@ def summary(m: Fitted) -> Summary:
     )
 
 
-def statistic(m: Fitted, f: AnyArray, df: AnyArray) -> dict[str, AnyArray]:
+def statistic(m: Scored, f: AnyArray, df: AnyArray) -> dict[str, AnyArray]:
     """A test's column: F, or χ² if the scale is known."""
     return {"f": f} if m.family.scaled else {"chi_sq": f * df}
 
 
-def smooth_tests(m: Fitted) -> Table:
+def smooth_tests(m: Scored) -> Table:
     """Each smooth's edf and Wood's test."""
     labels, edf = [term.label for term in m.sample.recipe.terms if term.smooth], m.term_edf
     rank, f, p = np.reshape([*_smooth_tests(m).values()], (-1, 3)).T
@@ -63,7 +63,7 @@ def smooth_tests(m: Fitted) -> Table:
     )
 
 
-def type_2(m: Fitted) -> Table:
+def type_2(m: Scored) -> Table:
     """See `Model.anova`. A GLM is refitted. Otherwise the tests are Wald's, which is the same."""
     owner, terms, smooths = m.estimate.layout.owner, m.sample.recipe.terms, _smooth_tests(m)
     refit = not m.family.linear and not smooths
@@ -91,14 +91,14 @@ def type_2(m: Fitted) -> Table:
     )
 
 
-def _smooth_tests(m: Fitted) -> dict[str, tuple[float, float, float]]:
+def _smooth_tests(m: Scored) -> dict[str, tuple[float, float, float]]:
     terms, ref_df = [term for term in m.sample.recipe.terms if term.smooth], m.ref_df
     return {
         t.label: smoothing.test(m.estimate, t, ref_df[t.label], m.scale, m.df_scale) for t in terms
     }
 
 
-def _refit(m: Fitted, kept: AnyArray) -> tuple[float, int]:
+def _refit(m: Scored, kept: AnyArray) -> tuple[float, int]:
     """The deviance and the rank with only these columns, and any parameters estimated again."""
     smaller = m.to(m.call, m.options, replace(m.sample, X=m.sample.X * kept), m.estimate.layout)
     return -2 * m.scale * smaller.loglik if m.family.free else smaller.deviance, round(smaller.edf)

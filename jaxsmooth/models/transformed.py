@@ -11,7 +11,7 @@ from jaxsmooth.arrays import AnyArray
 from jaxsmooth.formula.functions import boxcox, number
 from jaxsmooth.formula.scope import Scope
 from jaxsmooth.formula.syntax import Node
-from jaxsmooth.models.fitted import Fitted
+from jaxsmooth.models.scored import Scored
 from jaxsmooth.status import InputError
 
 # The points of the rule for a Box–Cox mean. Those with less weight than this are left out.
@@ -75,13 +75,13 @@ NAMES = (*TRANSFORMS, "boxcox")
 class Original:
     """The model's response is `transform` of `y` + `shift`, or is `y` itself."""
 
-    model: Fitted
+    model: Scored
     y: AnyArray
     transform: Transform | None = None
     shift: float = 0.0
 
     @classmethod
-    def of(cls, m: Fitted) -> "Original":
+    def of(cls, m: Scored) -> "Original":
         """Recognise the transformation. An unknown one counts as a response in its own right."""
         recipe, columns = m.sample.recipe, m.sample.columns
         match recipe.formula.response:
