@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxsmooth as js
+from jaxsmooth.linalg import hardware, stragglers
 from jaxsmooth.linalg.tridiagonal import householder
 
 NAMES = ["cr", "ps", "tp", "cc", "ss"]
@@ -114,3 +115,25 @@ def test_portable_reduction_matches_lapack():
     ours = householder(jnp.asarray(root @ root.T))
     assert_allclose(ours[0], diagonal, rtol=1e-10)
     assert_allclose(ours[1], np.abs(off), rtol=1e-10)
+
+
+def test_large_batch_finishes_its_slowest_members():
+    """Each member counts up to its own limit, which the loop closes over."""
+    limits = np.random.default_rng(0).geometric(0.3, (2, stragglers.LARGE_BATCH)).astype(np.int32)
+
+    def total(limit):
+        def advance(state):
+            return state[0] + 1, state[1] + state[0], state[0] < limit
+
+        return stragglers.iterate(lambda state: state[2], advance, (1, 0, True))[1]
+
+    assert (jax.vmap(total)(limits[0]) == limits[0] * (limits[0] + 1) // 2).all()
+    assert (jax.vmap(jax.vmap(total))(limits) == limits * (limits + 1) // 2).all()
+
+
+def test_accelerator_sizes_give_the_same_replicates(monkeypatch):
+    x, y, _ = js.datasets.gu_wahba(1100, terms=2)
+    expected = js.bootstrap(x, y, 2000, k=8)
+    monkeypatch.setattr(hardware, "CPU", hardware.ACCELERATOR)
+    jax.clear_caches()
+    np.testing.assert_allclose(js.bootstrap(x, y, 2000, k=8).coef, expected.coef, atol=1e-7)

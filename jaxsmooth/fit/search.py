@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
+from jaxsmooth.linalg.stragglers import iterate
 from jaxsmooth.linalg.system import Landscape, System
 
 T = TypeVar("T")
@@ -179,7 +180,7 @@ def descend(
     state = Descent(
         start, jnp.array(jnp.inf, start.dtype), still, memory, secant, jnp.array(False), 0
     )
-    state = jax.lax.while_loop(lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, state)
+    state = iterate(lambda s: ~s.converged & (s.passes < MAX_STEPS), advance, state)
     return state._replace(converged=state.converged & jnp.isfinite(state.value))
 
 
