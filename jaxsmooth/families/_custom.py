@@ -33,7 +33,13 @@ class Custom(ByDensity):
         return self.parameters
 
     def log_density(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
-        return self.loglik(y, mu.value, **theta)
+        values = self.loglik(y, mu.value, **theta)
+        if jnp.shape(values) != (shape := jnp.broadcast_shapes(y.shape, mu.value.shape)):
+            raise InputError(
+                f"loglik must return one value per row, of shape {shape}, not "
+                f"{jnp.shape(values)}. Do not sum over the rows."
+            )
+        return values
 
     def start(self, y: jax.Array, w: jax.Array) -> jax.Array:
         if self.link in UNIT_LINKS:

@@ -66,6 +66,8 @@ class Family:
     peaks_at_y: ClassVar[bool] = True
     #: Whether covariances need the observed information, that of the parameters included.
     observed: ClassVar[bool] = False
+    #: Whether y may hold outliers so wild that its mean is no guide.
+    robust: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         unit = () if self.proportion else UNIT_LINKS

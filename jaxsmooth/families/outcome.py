@@ -31,7 +31,8 @@ class Outcome:
         """Make the idle rows harmless."""
         y = jnp.where(weights > 0, y, y[jnp.argmax(weights)])
         link, start = family.functions.forward, family.start(y, weights)
-        means = [weights @ values / weights.sum() for values in (y, start, jnp.abs(y) + 0.5)]
+        tame = start if family.robust else y
+        means = [weights @ values / weights.sum() for values in (tame, start, jnp.abs(tame) + 0.5)]
         options = link(jax.lax.stop_gradient(jnp.stack(means)))
         valid = jnp.isfinite(options) & family.admits(jnp.stack(means))
         return cls(y, weights, options[jnp.argmax(valid)], family)

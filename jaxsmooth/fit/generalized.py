@@ -17,6 +17,8 @@ from jaxsmooth.status import Status
 
 # How far a family's parameter, or the log of the scale, may go from its first guess.
 RANGE = 20.0
+# At that limit, a slope above this means that the minimum lies beyond it.
+STILL_FALLING = 0.01
 
 
 @pytree
@@ -131,6 +133,8 @@ def _search(task: Selection, given: bool) -> _Found:
         eps = float(jnp.finfo(point.dtype).eps)
         end = search.descend(near, box, 10 * eps**0.75 * model.outcome.n, system, approximate=True)
         point, value, system, converged = end.point, end.value, end.memory, end.converged
+        stopped = task.others((point <= box.lower) | (point >= box.upper))
+        converged &= ~(stopped & (jnp.abs(task.others(end.secant.slope)) > STILL_FALLING)).any()
         # The last step is short enough to take unchecked, except along a flat direction.
         short = converged & (jnp.abs(end.step).max() < eps**0.25)
         point = jnp.clip(point + jnp.where(short, end.step, 0), box.lower, box.upper)

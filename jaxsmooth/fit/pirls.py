@@ -18,6 +18,9 @@ MAX_STEPS = 100
 # In units of the scale. A row on the edge of the mean's range marks separation if it is fitted
 # this closely, and yet its 95% limit would have that much deviance.
 CLOSE, ABSURD = 0.2, 20
+# A penalty keeps η finite, so there it takes a region of this many such rows. Without one, η runs
+# away, and its limits lie this many times further out still.
+REGION, RUNAWAY = 3, 100
 
 
 @pytree
@@ -76,10 +79,13 @@ class Regression:
         reach = 2 * jnp.sqrt(unit * self.design.quadratic(system.around(lam).volume_gradient()))
         deviance = outcome.deviance(eta, theta)
         limit = outcome.deviance(eta + jnp.where(outcome.y > 0, -reach, reach), theta)
-        absurd = edge & (deviance < CLOSE * unit) & ~(limit < ABSURD * unit)
+        close = edge & (deviance < CLOSE * unit)
+        absurd = (close & ~(reach < RUNAWAY * (1 + jnp.abs(eta)))).any()
+        if len(lam):
+            absurd |= jnp.sum(close & ~(limit < ABSURD * unit)) >= REGION
         # When every row is on the edge, an estimated scale shrinks along with the deviance.
         exact = system.rss < CLOSE**2 * outcome.weights.max()
-        return absurd.any() | (exact & (edge.sum() == jnp.sum(outcome.weights > 0)))
+        return absurd | (exact & (edge.sum() == jnp.sum(outcome.weights > 0)))
 
     def _system(self, pilot: jax.Array, G: Any, score: jax.Array, deviance: jax.Array) -> Normal:
         return self.design.from_sums(pilot, G, self.design.transposed(score), deviance)

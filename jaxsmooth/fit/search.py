@@ -60,13 +60,13 @@ class _Secant(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """The last accepted point, its value, and the next step."""
+    """The last accepted point, its value, and the next step. `secant` is a `_Secant` or None."""
 
     point: jax.Array
     value: jax.Array
     step: jax.Array
     memory: Any
-    secant: _Secant | None
+    secant: Any
     converged: jax.Array
     passes: int | jax.Array
 

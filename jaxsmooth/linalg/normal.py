@@ -107,7 +107,7 @@ class Normal:
     def lowest(self) -> jax.Array:
         """Where rows leave a direction to the penalty alone, the error grows as 1/λ."""
         middle = self.span().middle
-        return middle + jnp.log(self._edf_error(jnp.exp(middle)))
+        return middle + jnp.log(self._edf_error(jnp.exp(middle), self.diagonals.sum(0) > 0))
 
     def resolves(self, lam: jax.Array) -> jax.Array:
         """Whether the error in edf is small, with slack for any λ that the search returns."""
@@ -138,10 +138,13 @@ class Normal:
         """The residual sum of squares, a step away from the pilot."""
         return self.rss + step @ (self.gram @ step - 2 * self.score)
 
-    def _edf_error(self, lam: jax.Array) -> jax.Array:
+    def _edf_error(self, lam: jax.Array, columns: jax.Array | bool = True) -> jax.Array:
         """How far rounding in G moves the trace of A⁻¹G, in units of the eps^¼ that is tolerated.
 
-        A column that is tiny beside the others is itself rounding.
+        A column that is tiny beside the others is itself rounding. `columns` says which ones count:
+        no λ can reduce the error in an unpenalised direction, such as a separated one.
         """
         eps, sizes = float(jnp.finfo(lam.dtype).eps), self.gram.diagonal()
-        return eps**0.75 * ((sizes + eps * sizes.max()) @ self.variances(lam))
+        return eps**0.75 * (
+            (sizes + eps * sizes.max()) @ jnp.where(columns, self.variances(lam), 0)
+        )

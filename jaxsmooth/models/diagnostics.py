@@ -95,7 +95,7 @@ def quantile_residuals(m: Fitted, seed: int) -> AnyArray:
     weights = m.weights if m.sample.trials is None else m.sample.trials
     y = m.sample.y[used]
     if m.family.proportion and m.sample.trials is None and np.isin(y, (0, 1)).all():
-        weights = np.where(weights % 1 == 0, weights, 1)
+        weights = np.ones_like(weights)
     low, high = m.family.cdf(y, m.fitted[used], weights[used], m.scale, m.theta)
     chance = low + np.random.default_rng(seed).random(len(y)) * (high - low)
     result[used] = special.ndtri(chance.clip(EPS, 1 - EPS))

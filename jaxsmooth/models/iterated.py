@@ -92,6 +92,11 @@ def solve(
         given=not layout.chosen.any(),
         width=min(layout.width, dense),
     )
+    if solved.status == Status.SINGULAR and options.family.name == "custom":
+        raise InputError(
+            "The custom log-likelihood gives no fit. At every row it must be finite, and curved in "
+            "mu, with first guesses of the right size."
+        )
     if solved.status == Status.SINGULAR and not len(layout.diagonals):
         raise InputError(
             f"No coefficients keep every mean in range under the {options.family.link} link. "

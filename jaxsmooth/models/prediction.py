@@ -112,7 +112,10 @@ def noise(m: Fitted, new: Any, weights: Any, rows: int) -> AnyArray:
     elif weights is None and m.sample.weights is not None:
         weights = m.call.weights
         if not isinstance(weights, str) or weights not in Table(new, "new").names:
-            raise InputError("The fit has weights, so a prediction interval needs weights= too.")
+            raise InputError(
+                "The fit has weights, so the noise in new rows needs theirs. Give new a column "
+                "of the same name, or pass weights= to interval."
+            )
     if isinstance(weights, str):
         weights = Table(m.call.data if new is None else new, "new")[weights]
     values = inputs.array("weights", 1.0 if weights is None else weights)
