@@ -43,8 +43,8 @@ _MESSAGES = {
     Status.SEPARATED: "Separation: some fitted means run to the edge of their range, because the "
     "response is all zeros or all ones in part of the data. The coefficients and limits there are "
     "not reliable. Merge levels, drop terms, lower k or give a larger lam.",
-    Status.NOT_CONVERGED: "The fit did not converge. Give lam, lower k, or use a link that keeps "
-    "the mean in range.",
+    Status.NOT_CONVERGED: "The fit did not converge. Give lam, lower k, use float64, or use a link "
+    "that keeps the mean in range.",
     Status.SINGULAR: "The rows of {name} with positive weight do not determine the fit. Add "
     "distinct rows, lower k or give a larger lam.",
     Status.BAD_INPUT: "{name}, y, weights or lam holds values too large for this precision. "

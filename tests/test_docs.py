@@ -25,18 +25,18 @@ def test_page_runs(page):
 def test_quickstart(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    runpy.run_path(ROOT / "examples" / "quickstart.py")
+    runpy.run_path(f"{ROOT}/examples/quickstart.py")
     assert "edf=3.465" in capsys.readouterr().out
     assert (tmp_path / "galapagos.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_galapagos_analysis(capsys):
-    runpy.run_path(ROOT / "examples" / "galapagos.py")
+    runpy.run_path(f"{ROOT}/examples/galapagos.py")
     assert re.search(r"natural spline +5 +-157.48 +324.96", capsys.readouterr().out)
 
 
 def test_species_area_comparison(capsys):
-    runpy.run_path(ROOT / "examples" / "species_area.py")
+    runpy.run_path(f"{ROOT}/examples/species_area.py")
     rows = [re.split(" {2,}", row) for row in capsys.readouterr().out.splitlines()[1:8]]
     assert {row[0]: round(float(row[3]), 2) for row in rows} == {
         "NB-2": 273.99,

@@ -1,5 +1,6 @@
 """Families of counts. A prior weight multiplies the log-likelihood."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -10,7 +11,7 @@ from scipy import special
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.families.family import ByDensity, Family, Parameter, Theta
 from jaxsmooth.families.links import Mean
-from jaxsmooth.families.special import log_gamma, log_or_zero, log_rising
+from jaxsmooth.families.special import log_or_zero, stirling_error
 
 # The least overdispersion that a search starts from.
 LEAST_EXCESS = 0.05
@@ -38,7 +39,7 @@ class Poisson(_Counts):
         return 2 * (y * (log_or_zero(y) - mu.log) - y + mu.value)
 
     def saturated(self, y: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta) -> jax.Array:
-        return w * (y * log_or_zero(y) - y - log_gamma(y + 1))
+        return w * _poisson_peak(y)
 
     def log_variance(self, mu: Mean, theta: Theta) -> jax.Array:
         return mu.log
@@ -55,14 +56,10 @@ class NegativeBinomial(_Counts):
     name, parameters = "nb", (Parameter("theta"),)
 
     def deviance(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
-        size = theta["theta"]
-        spread = jnp.log1p(y / size) - jnp.log1p(mu.value / size)
-        return 2 * (y * (log_or_zero(y) - mu.log) - (y + size) * spread)
+        return 2 * _fall(y, mu, theta["theta"])
 
     def saturated(self, y: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta) -> jax.Array:
-        size = theta["theta"]
-        poisson = y * log_or_zero(y) - log_gamma(y + 1)
-        return w * (poisson + log_rising(size, y) - (y + size) * jnp.log1p(y / size))
+        return w * _peak(y, theta["theta"])
 
     def log_variance(self, mu: Mean, theta: Theta) -> jax.Array:
         return mu.log + jnp.log1p(mu.value / theta["theta"])
@@ -82,9 +79,8 @@ class NegativeBinomial1(_Counts, ByDensity):
     name, parameters, observed = "nb1", (Parameter("alpha"),), True
 
     def log_density(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
-        alpha = theta["alpha"]
-        size = mu.value / alpha
-        return y * mu.log - log_gamma(y + 1) + log_rising(size, y) - (y + size) * jnp.log1p(alpha)
+        size = mu.value / theta["alpha"]
+        return _peak(y, size) - _fall(y, mu, size)
 
     def log_variance(self, mu: Mean, theta: Theta) -> jax.Array:
         return mu.log + jnp.log1p(theta["alpha"])
@@ -94,6 +90,24 @@ class NegativeBinomial1(_Counts, ByDensity):
 
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return _cdf(y, mu, mu / theta["alpha"])
+
+
+def _poisson_peak(y: jax.Array) -> jax.Array:
+    """The log probability of y at the mean y."""
+    count = jnp.where(y > 0, y, 1)
+    return jnp.where(y > 0, -jnp.log(math.tau * count) / 2 - stirling_error(count, 0), 0)
+
+
+def _peak(y: jax.Array, size: jax.Array) -> jax.Array:
+    """The same for the negative binomial."""
+    errors = stirling_error(y + size, 0) - stirling_error(size, 0)
+    return _poisson_peak(y) - jnp.log1p(y / size) / 2 + errors
+
+
+def _fall(y: jax.Array, mu: Mean, size: jax.Array) -> jax.Array:
+    """How far it falls at another mean. No terms of the order of y cancel, to spare float32."""
+    rarity = jax.nn.softplus(jnp.log(size) - mu.log) - jnp.log1p(size / jnp.where(y > 0, y, 1))
+    return y * rarity - size * (jnp.log1p(y / size) - jnp.log1p(mu.value / size))
 
 
 def _excess(y: jax.Array, mu: Mean, share: jax.Array) -> jax.Array:

@@ -80,6 +80,7 @@ def _power(power: float) -> Link:
 
 
 UNIT_LINKS = ("logit", "probit", "cloglog")
+FALLING_LINKS = ("inverse", "1/mu^2")
 LINKS = {
     "identity": Link(lambda mu: mu, Mean.of, lambda eta: 0 * eta),
     "log": Link(lambda mu: namespace(mu).log(mu), _log, lambda eta: eta),

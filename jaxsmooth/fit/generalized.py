@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxsmooth.arrays import precise, pytree
 from jaxsmooth.families.family import Theta
+from jaxsmooth.families.links import FALLING_LINKS
 from jaxsmooth.fit import pirls, search, solver
 from jaxsmooth.fit.criteria import Criterion, Likelihood
 from jaxsmooth.fit.laplace import Selection
@@ -43,13 +44,16 @@ class _Found(NamedTuple):
 def solve(task: Selection, given: bool, constraints: jax.Array | None = None) -> Generalized:
     """Minimise the criterion. If λ is `given`, all of it is held.
 
-    `constraints` bind the solution at the λ that is best without them.
+    `constraints` bind the solution at the λ that is best without them. They describe the mean, so a
+    link that falls reverses them.
     """
     model, found = task.model, _optimise(task, given)
     others = task.others(found.point)
     lam, theta = task.gcv.hold(task.lam(found.point)), task.theta(others)
     solution, converged = found.solution, found.converged
     if constraints is not None:
+        if model.outcome.family.link in FALLING_LINKS:
+            constraints = -constraints
         fixed = jax.lax.stop_gradient(
             (model, model.system(solution, theta), lam, theta, constraints)
         )

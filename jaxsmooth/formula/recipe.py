@@ -110,7 +110,7 @@ def learn(
     `select` penalises each smooth's null space too. `knots` maps variables to their smooths' knots.
     """
     plans = smooths.plan(formula.predictors, scope, knots)
-    values, learned, select = {}, {}, inputs.flag("select", select)
+    values, select = {}, inputs.flag("select", select)
     total = -len(formula.offsets)
     for node in formula.predictors:
         if node.calls("boxcox") and len(node.args) < 2 and "boxcox" not in scope.functions:
@@ -124,13 +124,13 @@ def learn(
             raise node.place.error("An offset must be a single column.")
     codings = _codings(values, contrasts)
     widths = {node: _width(value) for node, value in values.items() if node not in codings}
+    learned, blocks = smooths.learn(plans, scope, select)
     names = ["(Intercept)"] * formula.intercept
     terms: list[Term] = []
     for variables, full in zip(formula.terms, _fullness(formula, codings), strict=True):
         reads = frozenset(name for variable in variables for name in scope.reads(variable))
         made: Mapping[str, Smooth | None] = {algebra.label(variables): None}
         if (node := variables[0]) in plans:
-            learned[node], values[node] = plans[node].learn(scope, select)
             made = learned[node].terms
         for label, smooth in made.items():
             if smooth:
@@ -146,7 +146,7 @@ def learn(
     recipe = Recipe(
         formula, (*terms,), (*names,), codings, widths, scope.functions, scope.memory, learned
     )
-    return recipe, *recipe.assemble(values, scope.rows)
+    return recipe, *recipe.assemble(values | blocks, scope.rows)
 
 
 def _width(value: Any) -> int:

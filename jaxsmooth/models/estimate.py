@@ -69,6 +69,11 @@ class Estimate:
         result[self.dropped] = 0
         return result
 
+    def ridge(self, term: int) -> AnyArray:
+        """The penalty on each penalised working column of a term: its precision at unit scale."""
+        layout = self.layout
+        return (self.lam @ layout.diagonals)[layout.owner[layout.free :] == term]
+
     def misfit(self, columns: AnyArray) -> tuple[float, int]:
         """The penalised sum of squares and the rank, with only these working columns."""
         layout = self.layout

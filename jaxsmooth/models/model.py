@@ -214,7 +214,21 @@ class Model(Scored):
         text = self.formula
         if formula is not None or "data" in changes:
             text = algebra.updated(old, ". ~ ." if formula is None else formula)
-        if formula is not None and isinstance(own := self.call.contrasts, Mapping):
-            left = {node.key for node in algebra.expand(text, ()).predictors}
-            changes.setdefault("contrasts", {name: own[name] for name in own if name in left})
+        if formula is not None:
+            changes = self._still_used(algebra.expand(text, ())) | changes
         return self.of(replace(self.call, formula=text, read=read, **changes))
+
+    def _still_used(self, formula: algebra.Formula) -> dict[str, Any]:
+        """The options that are dicts, less the entries for what this formula no longer has."""
+        nodes, texts = formula.predictors, {node.text for node in formula.predictors}
+        smooths = filter(algebra.is_smooth, nodes)
+        keys = {
+            "contrasts": {node.key for node in nodes},
+            "knots": {v.key for node in smooths for v in algebra.arguments(node)[0]},
+            "lam": {t.label for t in self.sample.recipe.terms if t.variables[0].text in texts},
+        }
+        return {
+            name: {key: value for key, value in option.items() if key in left}
+            for name, left in keys.items()
+            if isinstance(option := getattr(self.call, name), Mapping)
+        }

@@ -10,6 +10,7 @@ from scipy import special
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, Precision
 from jaxsmooth.families.outcome import slope_of
+from jaxsmooth.formula.scope import Scope
 from jaxsmooth.formula.table import Table
 from jaxsmooth.models.fitted import Fitted
 from jaxsmooth.models.smoothing import KNOWN
@@ -123,7 +124,19 @@ def noise(m: Fitted, new: Any, weights: Any, rows: int) -> AnyArray:
         inputs.weights(np.full(rows, values) if values.ndim == 0 else values, rows) if rows else 1
     )
     with np.errstate(divide="ignore"):
-        return 1 / values
+        return 1 / values + _new_levels(m, new)
+
+
+def _new_levels(m: Fitted, new: Any) -> AnyArray:
+    """The prior variance of the random effects of levels that the fit never saw."""
+    recipe, total = m.sample.recipe, 0.0
+    scope = Scope(*m.sample.read_new(new), recipe.functions, recipe.memory)
+    for i, term in enumerate(recipe.terms):
+        if term.smooth and term.smooth.random:
+            learned, by = recipe.smooths[term.variables[0]], term.smooth.by
+            X = learned.by(scope, learned.columns.unseen(scope))[by and by[1]]
+            total = total + 1 / m.estimate.ridge(i).clip(np.finfo(float).tiny) @ X**2
+    return total
 
 
 def effects(

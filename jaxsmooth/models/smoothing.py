@@ -1,5 +1,7 @@
 """Inference that is particular to penalised smooths."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import spatial, special
 
@@ -15,9 +17,10 @@ PERMUTED_ROWS = 10_000_000
 
 
 def test(
-    fit: Estimate, term: Term, rank: float, scale: float, df_resid: float
+    fit: Estimate, terms: Sequence[Term], index: int, rank: float, scale: float, df_resid: float
 ) -> tuple[float, float, float]:
     """Whether a smooth is zero: the rank used, F and p. `rank` is its reference df."""
+    term = terms[index]
     root, R = fit.root[term.columns], triangular.factor(fit.factor[:, term.columns])
     # The principal components of the smooth's fitted values, and its standard score on each.
     axes, lengths, directions = np.linalg.svd(R @ root, full_matrices=False)
@@ -28,8 +31,14 @@ def test(
     z = axes.T @ (R @ fit.coef[term.columns]) / (lengths[:usable] * scale**0.5)
     if term.smooth and term.smooth.penalties.shape[1] == len(root):
         # With no unpenalised part, it is tested as a random effect (Wood, 2013, Biometrika 100,
-        # 1005): all components count, each with the frequentist share of its variance.
-        spread = fit.factor[:, :-1] @ fit.root @ directions[:usable].T
+        # 1005): all components count, each with the frequentist share of its variance. That comes
+        # from the noise, and from the other random effects as their prior has them.
+        sources = [fit.factor[:, :-1] @ fit.root] + [
+            np.sqrt(fit.ridge(i))[:, None] * fit.root[other.columns]
+            for i, other in enumerate(terms)
+            if i != index and other.smooth and other.smooth.random
+        ]
+        spread = np.vstack(sources) @ directions[:usable].T
         shares = np.linalg.svd(spread, compute_uv=False) ** 2
         return usable, z @ z / usable, tail(shares, z @ z, df_resid)
     return _truncated(z, min(rank, usable), df_resid)

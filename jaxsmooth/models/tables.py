@@ -92,9 +92,11 @@ def type_2(m: Scored) -> Table:
 
 
 def _smooth_tests(m: Scored) -> dict[str, tuple[float, float, float]]:
-    terms, ref_df = [term for term in m.sample.recipe.terms if term.smooth], m.ref_df
+    terms, ref_df = m.sample.recipe.terms, m.ref_df
     return {
-        t.label: smoothing.test(m.estimate, t, ref_df[t.label], m.scale, m.df_scale) for t in terms
+        term.label: smoothing.test(m.estimate, terms, i, ref_df[term.label], m.scale, m.df_scale)
+        for i, term in enumerate(terms)
+        if term.smooth
     }
 
 

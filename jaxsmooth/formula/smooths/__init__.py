@@ -87,15 +87,26 @@ class Plan:
         sizes = [r.width for r in self.requests] + [len(f.levels) for f in self.factors]
         return (math.prod(sizes) - (self.centre or "pc" in self.call.options)) * len(self.by.copies)
 
-    def learn(self, scope: Scope, select: bool) -> tuple[Learned, Blocks]:
-        """Build the terms. Also returns their columns at the training rows."""
+    def contains(self, other: "Plan") -> bool:
+        """Whether the other smooth takes only some of these variables, and the same `by`."""
+        mine, theirs = ({v.text for v in each.call.variables} for each in (self, other))
+        first, second = (each.call.by and each.call.by.text for each in (self, other))
+        return theirs < mine and first == second
+
+    def learn(
+        self, scope: Scope, select: bool, beneath: list[AnyArray]
+    ) -> tuple[Learned, Blocks, AnyArray]:
+        """Build the terms. Also returns their columns and unpenalised functions at the rows."""
         with _blamed(self.node):
             if self.call.kind == "re":
                 columns, smooth, X = random_effects.effects(self.factors, self.numeric, scope)
             elif self.call.kind == "fs":
                 columns, smooth, X = random_effects.curves(self.factors[0], self.requests[0], scope)
             else:
-                columns, smooth, X = splines.learn(self.call, self.requests, scope, self.centre)
+                columns, smooth, X = splines.learn(
+                    self.call, self.requests, scope, self.centre, beneath
+                )
+            free = smooth.rotation[:, : len(X) - smooth.penalties.shape[1]].T @ X
             smooth = _with_lambdas(smooth, self.call.numbers("sp"), select)
         if len(columns.parts) == 1 and getattr(columns.parts[0], "knots", None) is not None:
             scope.memory[self.node.text] = columns.parts[0]
@@ -104,7 +115,19 @@ class Plan:
             label: replace(smooth, by=(by, level), group=None) if by else smooth
             for label, level in zip(self.labels, self.by.copies, strict=True)
         }
-        return Learned(columns, self.by, terms), self.by(scope, X)
+        return Learned(columns, self.by, terms), self.by(scope, X), free
+
+
+def learn(
+    plans: Mapping[Node, Plan], scope: Scope, select: bool
+) -> tuple[dict[Node, Learned], dict[Node, Blocks]]:
+    """Build all smooths, each after those that it contains. Also returns their training columns."""
+    learned, blocks = {}, {}
+    free: dict[Node, AnyArray] = {}
+    for node, each in sorted(plans.items(), key=lambda item: len(item[1].call.variables)):
+        beneath = [X for other, X in free.items() if len(X) and each.contains(plans[other])]
+        learned[node], blocks[node], free[node] = each.learn(scope, select, beneath)
+    return learned, blocks
 
 
 def plan(nodes: list[Node], scope: Scope, knots: Any) -> dict[Node, Plan]:

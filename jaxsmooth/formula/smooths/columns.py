@@ -34,6 +34,8 @@ class Smooth:
         The number that multiplies the columns, or the factor and the level to which they belong.
     group : True or None
         Whether each training row has a single 1 among the columns, and otherwise zeros.
+    random : bool
+        Whether the coefficients are draws from a population.
     """
 
     rotation: AnyArray
@@ -43,6 +45,7 @@ class Smooth:
     covariates: tuple[Node, ...] = ()
     by: tuple[Node, str | None] | None = None
     group: bool | None = None
+    random: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,15 @@ class Columns:
         """The columns, as the rows of an array."""
         X = products(part(scope) for part in self.parts)
         return X if self.change is None else self.change.T @ X
+
+    def unseen(self, scope: Scope) -> AnyArray:
+        """Of a random term: rows with a new level get the first level's columns, and others 0."""
+        blocks, new = [part(scope) for part in self.parts], np.zeros(scope.rows, bool)
+        for part, block in zip(self.parts, blocks, strict=True):
+            if isinstance(part, Indicators):
+                new |= (missing := ~block.any(0))
+                block[0] |= missing
+        return products(blocks) * new
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ def effects(
             raise node.place.error(f"{node.text} is zero in every row.")
     columns = Columns((*(Curves((node,), _itself) for node in slopes), *reversed(factors)))
     X, size = columns(scope), np.abs(np.prod(x, axis=0)).max()
-    smooth = Smooth(np.eye(len(X)), np.full((1, len(X)), size**2), group=not slopes or None)
+    smooth = Smooth(
+        np.eye(len(X)), np.full((1, len(X)), size**2), group=not slopes or None, random=True
+    )
     return columns, smooth, X
 
 
@@ -38,7 +40,9 @@ def curves(factor: Indicators, request: Request, scope: Scope) -> tuple[Columns,
     one_level = np.repeat(np.eye(1 + free), [len(margin.X) - free] + [1] * free, axis=1)
     penalties = size**2 * np.tile(one_level, len(factor.levels))
     columns = Columns((factor, Curves(request.variables, margin.functions)))
-    smooth = Smooth(np.eye(penalties.shape[1]), penalties, covariates=request.variables)
+    smooth = Smooth(
+        np.eye(penalties.shape[1]), penalties, covariates=request.variables, random=True
+    )
     return columns, smooth, products([factor(scope), margin.X])
 
 

@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 
 import numpy as np
+import scipy.linalg
 
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.bases import shapes
@@ -15,11 +16,18 @@ from jaxsmooth.formula.smooths.options import Call, Request
 from jaxsmooth.linalg.coordinates import complement
 from jaxsmooth.status import InputError
 
+# Two functions of length 1 over the rows are the same if they differ by less than this.
+SAME = 1e-7
+
 
 def learn(
-    call: Call, requests: list[Request], scope: Scope, centre: bool
+    call: Call, requests: list[Request], scope: Scope, centre: bool, beneath: list[AnyArray]
 ) -> tuple[Columns, Smooth, AnyArray]:
-    """The term and its training columns. It is zero at `pc`, or else on average if `centre`."""
+    """The term and its training columns. It is zero at `pc`, or else on average if `centre`.
+
+    `beneath` has the unpenalised functions of the smooths of some of its variables, at the rows.
+    The term is made orthogonal to those that it would repeat.
+    """
     found = _scaled([_margin(call, request, scope) for request in requests])
     X, constraint = products(margin.X for margin in found), _pinned(call, requests, found)
     if constraint is None and centre:
@@ -32,19 +40,35 @@ def learn(
         found, change = [found[0].constrained(constraint)], None
         X = found[0].X
     null, penalised, penalties = _diagonalise(found, requests)
-    if change is None:
-        rotation = np.hstack([null, penalised])
-    else:
-        # Adding an unpenalised function makes any other meet the constraint, at the same penalty.
-        along = null.T @ constraint
-        penalised = penalised - np.outer(null @ along / (along @ along), constraint @ penalised)
-        rotation = change.T @ np.hstack([null @ complement(along[:, None]), penalised])
-        X = change.T @ X
+    if change is not None:
+        null, penalised, X = _restrict(null, penalised, X, constraint[:, None])
+    if beneath and len(shared := _shared(null.T @ X, np.vstack(beneath))):
+        sides = X @ shared.T
+        change = complement(sides) if change is None else change @ complement(sides)
+        null, penalised, X = _restrict(null, penalised, X, sides)
+    rotation = np.hstack([null, penalised])
     parts = [
         Curves(r.variables, m.functions, m.knots) for r, m in zip(requests, found, strict=True)
     ]
     smooth = Smooth(rotation, penalties, constraints=inequalities, covariates=call.variables)
     return Columns((*parts,), change), smooth, X
+
+
+def _restrict(
+    null: AnyArray, penalised: AnyArray, X: AnyArray, constraints: AnyArray
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """The same three, in the `complement` of the constraints."""
+    # Adding an unpenalised function makes any other meet them, at the same penalty.
+    along, change = null.T @ constraints, complement(constraints)
+    penalised = penalised - null @ np.linalg.pinv(along).T @ (constraints.T @ penalised)
+    return change.T @ null @ complement(along), change.T @ penalised, change.T @ X
+
+
+def _shared(own: AnyArray, others: AnyArray) -> AnyArray:
+    """Orthonormal functions that lie in the span of both sets. All are given as rows."""
+    first, second = (scipy.linalg.orth(functions.T, SAME) for functions in (own, others))
+    _, gaps, directions = np.linalg.svd(first - second @ (second.T @ first), full_matrices=False)
+    return directions[gaps < SAME] @ first.T
 
 
 def _margin(call: Call, request: Request, scope: Scope) -> Margin:
