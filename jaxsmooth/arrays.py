@@ -5,31 +5,29 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, ParamSpec, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 # A NumPy or a JAX array, in code that serves both.
-AnyArray: TypeAlias = Any
+type AnyArray = Any
 
-T = TypeVar("T")
-P = ParamSpec("P")
 
 STATIC = {"static": True}
 SMALLEST_BUCKET = 64
 
 
 @dataclass_transform(frozen_default=True)
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make a frozen dataclass whose fields are leaves unless their metadata is `STATIC`."""
     return jax.tree_util.register_dataclass(
         dataclasses.dataclass(frozen=True, eq=False, repr=cls.__repr__ is object.__repr__)(cls)
     )
 
 
-def precise(function: Callable[P, T]) -> Callable[P, T]:
+def precise[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Trace `function` with full-precision products: accelerators round float32 ones by default."""
 
     @functools.wraps(function)
@@ -82,7 +80,7 @@ class Precision:
             False,
         )
 
-    def cast(self, tree: T) -> T:
+    def cast[T](self, tree: T) -> T:
         """Give every floating leaf this dtype."""
 
         def convert(leaf: AnyArray) -> AnyArray:
@@ -102,7 +100,7 @@ class Precision:
         else:
             yield
 
-    def run(self, kernel: Callable[..., T], *args: object, **static: object) -> T:
+    def run[T](self, kernel: Callable[..., T], *args: object, **static: object) -> T:
         """Call a jitted kernel in this precision."""
         with self.scope():
             result = kernel(*self.cast(args), **static)

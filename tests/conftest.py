@@ -5,10 +5,7 @@ import numpy as np
 import pytest
 
 # Compiling is most of the tests' time. This skips only the tuning of machine code.
-FLAGS = "--xla_backend_optimization_level=0"
-if jax.__version_info__ < (0, 11):
-    FLAGS += " --xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", FLAGS)
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 

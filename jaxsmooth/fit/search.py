@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jaxsmooth.linalg.stragglers import iterate
 from jaxsmooth.linalg.system import Landscape, System
 
-T = TypeVar("T")
 Objective = Callable[[jax.Array], jax.Array]
 
 # In log λ, beyond each end of the span: how far the even scan runs, and where the bounds lie.
@@ -71,7 +70,7 @@ class Descent(NamedTuple):
     passes: int | jax.Array
 
 
-def minimise(
+def minimise[T](
     criterion: Callable[[T], jax.Array],
     landscape: Landscape[T],
     system: System,
@@ -90,7 +89,7 @@ def minimise(
     return Minimum(point, (box.lower < point) & (point < box.upper), state.converged)
 
 
-def scan(
+def scan[T](
     criterion: Callable[[T], jax.Array],
     landscape: Landscape[T],
     system: System,
@@ -133,7 +132,7 @@ def _lowest(grid: jax.Array, values: jax.Array, spacing: jax.Array) -> jax.Array
     return (grid + spacing * jnp.pad(shift, 2))[::-1][jnp.argmin(values[::-1])]
 
 
-def descend(
+def descend[T](
     near: Callable[[jax.Array, T], tuple[Objective, T]],
     box: Box,
     rounding: jax.Array,

@@ -245,7 +245,7 @@ def label_of(item: object) -> str:
         # A float32 is read as the decimal that it prints as.
         return (
             str(int(item))
-            if item.is_integer() and abs(float(item)) < 2**63
+            if float(item).is_integer() and abs(float(item)) < 2**63
             else number_text(float(str(item)))
         )
     return str(item)

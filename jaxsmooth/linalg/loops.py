@@ -1,15 +1,13 @@
 """Loops shaped for XLA: long recurrences of small steps, and passes over many rows."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxsmooth.linalg.hardware import sizes
-
-T = TypeVar("T")
 
 
 def tight_scan(
@@ -49,7 +47,7 @@ def map_rows(function: Callable[[jax.Array], jax.Array], rows: jax.Array) -> jax
     return jax.lax.fori_loop(0, blocks, fill, jnp.zeros(shape.shape, shape.dtype))
 
 
-def sum_rows(part: Callable[[int | jax.Array, int], T], n: int, block: int) -> T:
+def sum_rows[T](part: Callable[[int | jax.Array, int], T], n: int, block: int) -> T:
     """Add up `part(start, length)` over blocks that cover n rows."""
     blocks, rest = divmod(n - 1, block)
 

@@ -1,7 +1,7 @@
 """A design seen as a mixed model: fixed effects with a flat prior, and penalised random ones."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ from jaxsmooth.arrays import pytree
 from jaxsmooth.linalg.arrow import Blocks
 from jaxsmooth.linalg.dense import Design
 from jaxsmooth.linalg.normal import Normal
-
-N = TypeVar("N", bound=Normal)
 
 
 @pytree
@@ -38,7 +36,7 @@ class Mixed:
             fixed.sum().astype(change.dtype),
         )
 
-    def restrict(self, system: N) -> N:
+    def restrict[N: Normal](self, system: N) -> N:
         """A system whose determinant is that of the random effects alone."""
         P, G = self.random, system.gram
         fixed = jnp.diag(jnp.where(P.any(0), 0, 1).astype(P.dtype))

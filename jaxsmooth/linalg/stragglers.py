@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
-
-T = TypeVar("T")
 
 # From this size on, a batch gains more from a second, smaller loop than compiling that costs.
 LARGE_BATCH = 1024
@@ -16,7 +14,7 @@ LARGE_BATCH = 1024
 THINNING = 16
 
 
-def iterate(unfinished: Callable[[T], jax.Array], advance: Callable[[T], T], state: T) -> T:
+def iterate[T](unfinished: Callable[[T], jax.Array], advance: Callable[[T], T], state: T) -> T:
     """`lax.while_loop`, with the same results. `unfinished` may depend on the state alone."""
     traced, structure = jax.make_jaxpr(advance)(state), jax.tree.structure(state)
 

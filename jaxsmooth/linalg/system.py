@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-
-T_co = TypeVar("T_co", covariant=True)
 
 
 class Terms(NamedTuple):
@@ -33,32 +31,32 @@ class Span(NamedTuple):
     flat: jax.Array
 
 
-class Landscape(Protocol[T_co]):
+class Landscape[T](Protocol):
     """A problem as the λ search sees it: the terms that a criterion needs, at any λ."""
 
     @property
     def reach(self) -> float:
         """How far log λ may rise from the middle of the span before rounding takes over."""
 
-    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T_co]:
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T]:
         """Exact terms as a function of λⱼ, with the others held at `lam`."""
 
-    def near(self, lam: jax.Array) -> Callable[[jax.Array], T_co]:
+    def near(self, lam: jax.Array) -> Callable[[jax.Array], T]:
         """Terms as a function of λ, exact to second order around `lam`."""
 
 
 @dataclass(frozen=True)
-class Exact(Generic[T_co]):
+class Exact[T]:
     """The landscape of a function of λ that has no shortcut."""
 
-    function: Callable[[jax.Array], T_co]
+    function: Callable[[jax.Array], T]
     reach: float
 
-    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T_co]:
+    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T]:
         """One trial at a time, since each may pass over all rows."""
         return jax.custom_batching.sequential_vmap(lambda t: self.function(lam.at[j].set(t)))
 
-    def near(self, lam: jax.Array) -> Callable[[jax.Array], T_co]:
+    def near(self, lam: jax.Array) -> Callable[[jax.Array], T]:
         """The function itself."""
         return self.function
 

@@ -65,7 +65,7 @@ def anova(*models: Scored) -> Table:
         for m in every
     ]
     left, deviance = every[0].n - np.array(spent), np.array([m.deviance for m in every])
-    largest = every[left.argmin()]
+    largest = every[int(left.argmin())]
     # Deviances at different values of a family's parameters cannot be subtracted.
     misfit = [-2 * largest.scale * m.loglik for m in every] if family.free else deviance
     df, gain = -np.diff(left, prepend=np.nan), -np.diff(misfit, prepend=np.nan)

@@ -74,7 +74,8 @@ def through_link(m: Fitted, link: Interval) -> Interval:
     """A band for the mean: the same limits, and the standard error by the delta method."""
     with np.errstate(all="ignore"):
         se = link.se * np.exp(m.family.functions.log_slope(link.fit))
-    lower, upper = np.sort([m.family.mean(link.lower), m.family.mean(link.upper)], axis=0)
+    ends = m.family.mean(link.lower), m.family.mean(link.upper)
+    lower, upper = np.minimum(*ends), np.maximum(*ends)
     if m.family.link == "inverse" and m.family.admits(np.float64(-1)):
         pole = link.lower * link.upper < 0
         lower, upper = np.where(pole, -np.inf, lower), np.where(pole, np.inf, upper)

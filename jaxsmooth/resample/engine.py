@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from jaxsmooth.arrays import AnyArray, is_traced, namespace
 from jaxsmooth.fit.problem import Request
 from jaxsmooth.linalg.hardware import sizes
 from jaxsmooth.status import has_failed, warn
-
-T = TypeVar("T")
 
 MAX_REPLICATES = 100_000_000
 # Below this many fits, a smaller chunk saves too little to be worth compiling.
@@ -48,7 +46,7 @@ def chunk_size(request: Request, asked: int | None, count: int, fits_each: int =
     return max(min(enough, sizes().chunk_fits, sizes().chunk_elements // elements) // fits_each, 1)
 
 
-def in_chunks(kernel: Callable[[Any, AnyArray], T], shared: Any, count: int, size: int) -> T:
+def in_chunks[T](kernel: Callable[[Any, AnyArray], T], shared: Any, count: int, size: int) -> T:
     """Stack `kernel(shared, numbers)` over replicate numbers 0 to count − 1, `size` at a time."""
     starts = np.arange(0, count, size, dtype=np.uint32)
     offsets = np.arange(size, dtype=np.uint32)
