@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -7,6 +8,16 @@ import pytest
 # Compiling is most of the tests' time. This skips only the tuning of machine code.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Tracing makes millions of objects that last, which the collector would scan again and again.
+gc.set_threshold(100_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory, testrun_uid):
+    """Let each worker reuse what another has compiled in this run."""
+    folder = tmp_path_factory.getbasetemp().parent / f"xla-{testrun_uid}"
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 @pytest.fixture

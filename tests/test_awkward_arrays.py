@@ -15,15 +15,15 @@ START = np.datetime64("2024-03-01", "ns")
 
 
 def nanoseconds(x):
-    return (x * 6e10).astype(np.int64)
+    return (x * 6e10).astype("m8[ns]")
 
 
 UNITS = {
     "years": lambda x: 1990 + 30 * x,
     "unix": lambda x: 1.7e9 + 86400 * x,
-    "int64": lambda x: START.astype(np.int64) + nanoseconds(x),
+    "int64": lambda x: (START + nanoseconds(x)).astype(np.int64),
     "datetime64": lambda x: START + nanoseconds(x),
-    "timedelta64": lambda x: nanoseconds(x).astype("m8[ns]"),
+    "timedelta64": nanoseconds,
     "zoned": lambda x: pd.Series(START + nanoseconds(1e4 * x)).dt.tz_localize("Asia/Tokyo"),
     "tiny": lambda x: 1e-9 * x,
     "huge": lambda x: 1e9 * x,

@@ -31,7 +31,7 @@ def p_values(m):
         lambda x: 1990 + 30 * x,
         lambda x: 1.7e9 + 60 * x,
         lambda x: 1_700_000_000 * 10**9 + (x * 6e10).astype(np.int64),
-        lambda x: np.datetime64("2024-03-01", "ns") + (x * 1e15).astype(np.int64),
+        lambda x: np.datetime64("2024-03-01", "ns") + (x * 1e15).astype("m8[ns]"),
         lambda x: 1e-9 * x,
         lambda x: 1e9 * x,
     ],

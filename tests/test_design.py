@@ -73,5 +73,5 @@ def test_basis_feeds_the_array_solver(sine):
 
 def test_basis_takes_dates(sine):
     days = (1000 * sine[0]).astype(int)
-    dates = np.datetime64("2020-01-01") + days
+    dates = np.datetime64("2020-01-01") + days.astype("m8[D]")
     assert_allclose(js.bases.ns(dates, 4)(dates), js.bases.ns(days, 4)(days), atol=1e-12)
