@@ -19,13 +19,13 @@ def tight_scan(
 ) -> tuple[Any, Any]:
     """`lax.scan`, compiled on a CPU as a single loop. `step` must be plain arithmetic.
 
-    Without the hint, JAX 0.10 takes 40 times as long over a Kalman filter.
+    Without the hint, a batch of Kalman filters takes about 40% longer.
     """
 
     def scan(start: Any, rows: Any) -> tuple[Any, Any]:
         return jax.lax.scan(step, start, rows, reverse=reverse, unroll=unroll)
 
-    # XLA would fold a constant argument into the loop, and 0.10 can then abort on the unused one.
+    # XLA would fold a constant argument into the loop, and could then abort on the unused one.
     start, rows = jax.tree.map(jax.lax.optimization_barrier, (start, rows))
     with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
         return jax.jit(scan)(start, rows)
