@@ -13,10 +13,11 @@ gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_compilations(tmp_path_factory, testrun_uid):
+def shared_compilations(tmp_path_factory, worker_id):
     """Let each worker reuse what another has compiled in this run."""
-    folder = tmp_path_factory.getbasetemp().parent / f"xla-{testrun_uid}"
-    jax.config.update("jax_compilation_cache_dir", str(folder))
+    own = tmp_path_factory.getbasetemp()
+    run = own if worker_id == "master" else own.parent
+    jax.config.update("jax_compilation_cache_dir", str(run / "xla"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
