@@ -1,6 +1,6 @@
 """Time per fit in a batch, beside a loop over each peer: python benchmarks/batches.py"""
 
-from harness import warm_in_r  # isort: skip
+from harness import smooth_in_r, warm_in_r  # isort: skip
 
 import gamrs
 import jax
@@ -13,8 +13,8 @@ jax.config.update("jax_enable_x64", True)
 rng = np.random.default_rng(0)
 
 
-def peers(x, y, k, resample):
-    """One fit by gamrs and one by mgcv, drawing the rows first if `resample`."""
+def peers(x, y, k, resample, basis="cr"):
+    """One fit by gamrs, if it has the basis, and one by R, drawing the rows first if `resample`."""
     X = x.reshape(len(y), -1)
     terms = [gamrs.CrTerm(j, k=k) for j in range(X.shape[1])]
 
@@ -23,9 +23,9 @@ def peers(x, y, k, resample):
         gamrs.fit_additive("gaussian", X[rows], y[rows], terms)
 
     data = {f"x{j}": column for j, column in enumerate(X.T)}
-    smooths = " + ".join(f"s({name}, bs = 'cr', k = {k})" for name in data)
-    rows = "sample(nrow(d), replace = TRUE)" if resample else ""
-    return warm(job), warm_in_r(f"gam(y ~ {smooths}, data = d[{rows}, ])", data | {"y": y})
+    table = "d[sample(nrow(d), replace = TRUE), ]" if resample else "d"
+    call = smooth_in_r(list(data), basis, k, table)
+    return basis == "cr" and warm(job), warm_in_r(call, data | {"y": y})
 
 
 def report(label, job, fits, others):
@@ -33,17 +33,22 @@ def report(label, job, fits, others):
     row(label, first - seconds, seconds / fits, *others)
 
 
-def pairs(n, terms, k, count):
+def pairs(n, terms, k, count, basis="cr"):
     x, y, _ = js.datasets.gu_wahba(n, terms=terms)
-    label = f"Pairs bootstrap, n = {n:,}, {np.size(terms)} × k = {k}, {count:,} replicates"
-    report(label, lambda: js.bootstrap(x, y, count, k=k), count, peers(x, y, k, resample=True))
+    model = f"{np.size(terms)} × k = {k}" if basis == "cr" else f"`{basis}`"
+    label = f"Pairs bootstrap, n = {n:,}, {model}, {count:,} replicates"
+    others = peers(x, y, k, resample=True, basis=basis)
+    report(label, lambda: js.bootstrap(x, y, count, basis=basis, k=k), count, others)
 
 
-header("Job", "Compiling", "Per fit", "gamrs", "mgcv")
+header("Job", "Compiling", "Per fit", "gamrs", "R")
 pairs(1000, 2, 20, 10_000)
 pairs(100, 2, 20, 10_000)
 pairs(100_000, 2, 20, 400)
 pairs(2000, (0, 1, 2, 3), 10, 1000)
+for basis in ["ps", "tp", "cc", "ss"]:
+    pairs(100, 2, 20, 2000, basis)
+    pairs(100_000, 2, 20, 20 if basis == "ss" else 400, basis)
 
 x, y, truth = js.datasets.gu_wahba(1000, terms=2)
 single = peers(x, y, 20, resample=False)

@@ -11,6 +11,14 @@ import pandas as pd
 from timing import ROUNDS, SECONDS
 
 
+def smooth_in_r(columns, basis, k, table="d"):
+    """R's call that smooths y over these columns of a table."""
+    if basis == "ss":
+        return f"with({table}, smooth.spline({columns[0]}, y, all.knots = TRUE))"
+    smooths = " + ".join(f"s({name}, bs = '{basis}', k = {k})" for name in columns)
+    return f"gam(y ~ {smooths}, data = {table})"
+
+
 def warm_in_r(expression, data):
     """Seconds for a warm evaluation of R code, which sees the table as `d`."""
     script = f"""

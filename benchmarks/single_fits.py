@@ -1,6 +1,6 @@
 """One call of js.smooth with each basis, beside the peers: python benchmarks/single_fits.py"""
 
-from harness import warm_in_r  # isort: skip
+from harness import smooth_in_r, warm_in_r  # isort: skip
 
 import gamrs
 from timing import first_and_warm, header, row, warm
@@ -14,9 +14,7 @@ def compare(n, basis):
     # gamrs has no other one-dimensional basis in common with jaxsmooth.
     terms = [gamrs.CrTerm(0, k=20)]
     rust = basis == "cr" and warm(lambda: gamrs.fit_additive("gaussian", x[:, None], y, terms))
-    call = f"gam(y ~ s(x, bs = '{basis}', k = 20), data = d)"
-    if basis == "ss":
-        call = "smooth.spline(d$x, d$y, all.knots = TRUE)"
+    call = smooth_in_r(["x"], basis, 20)
     row(f"`{basis}`, n = {n:,}", *ours, rust, warm_in_r(call, {"x": x, "y": y}))
 
 
