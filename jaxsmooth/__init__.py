@@ -5,15 +5,22 @@ from jaxsmooth.fit.penalized import PenalizedFit, penalized_fit, penalized_gcv_s
 from jaxsmooth.fit.score import Score
 from jaxsmooth.fit.smooth import Smooth, gcv_score, smooth
 from jaxsmooth.formula.syntax import FormulaError
+from jaxsmooth.interval import Interval
 from jaxsmooth.models.comparison import anova, compare
 from jaxsmooth.models.fitting import gam, glm, lm
 from jaxsmooth.models.model import Model
+from jaxsmooth.models.selection import compare_cv
 from jaxsmooth.report.summary import Summary
 from jaxsmooth.report.table import Table
-from jaxsmooth.resample.bootstrap import bootstrap
-from jaxsmooth.resample.cross_validation import CrossValidation, cross_validate
-from jaxsmooth.resample.replicates import Interval, Replicates
+from jaxsmooth.resample.cross_validation import CrossValidation
+from jaxsmooth.resample.many import smooth_many
+from jaxsmooth.resample.permutation import PermutationTest
+from jaxsmooth.resample.replicates import Refit, Replicates, Stream
+from jaxsmooth.resample.smooths import bootstrap, cross_validate
+from jaxsmooth.resample.statistic import Statistic
 from jaxsmooth.status import FitWarning, InputError, Status
+from jaxsmooth.studies.performance import Performance, Study
+from jaxsmooth.studies.runner import study
 
 __version__ = "0.1.0"
 
@@ -25,16 +32,23 @@ __all__ = [
     "Interval",
     "Model",
     "PenalizedFit",
+    "Performance",
+    "PermutationTest",
+    "Refit",
     "Replicates",
     "Score",
     "Smooth",
+    "Statistic",
     "Status",
+    "Stream",
+    "Study",
     "Summary",
     "Table",
     "anova",
     "bases",
     "bootstrap",
     "compare",
+    "compare_cv",
     "cross_validate",
     "datasets",
     "families",
@@ -45,4 +59,6 @@ __all__ = [
     "penalized_fit",
     "penalized_gcv_score",
     "smooth",
+    "smooth_many",
+    "study",
 ]

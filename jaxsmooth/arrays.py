@@ -73,7 +73,7 @@ class Precision:
         """Float64 NumPy for host data; otherwise the JAX inputs' dtype, float32 at least."""
         arrays = [leaf for leaf in jax.tree.leaves(inputs) if isinstance(leaf, jax.Array)]
         if not arrays:
-            return cls(np.dtype(np.float64), on_host=True)
+            return HOST
         floats = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating)]
         return cls(
             np.dtype(jnp.result_type(np.float32, *floats) if floats else jnp.result_type(float)),
@@ -105,6 +105,14 @@ class Precision:
         with self.scope():
             result = kernel(*self.cast(args), **static)
         return jax.tree.map(_to_host if self.on_host else jnp.asarray, result)
+
+
+HOST = Precision(np.dtype(np.float64), on_host=True)
+
+
+def each_fit[T, R](batch: T, function: Callable[[T], R]) -> R:
+    """`jax.vmap` over a batch of results, in float64 if they are NumPy's."""
+    return Precision.of(batch).run(jax.vmap(function), batch)
 
 
 def _to_host(leaf: AnyArray) -> AnyArray:

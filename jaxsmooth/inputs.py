@@ -154,6 +154,20 @@ def lam(values: Any, size: int) -> tuple[AnyArray, AnyArray]:
     return namespace(result).broadcast_to(result, (size,)), chosen
 
 
+def labels(name: str, values: Any, rows: int) -> AnyArray:
+    """A number for each row's label, in order of first appearance, however labels are stored."""
+    if is_traced(values):
+        raise InputError(f"{name} must be known before tracing.")
+    items = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    if items.shape not in [(rows,), (rows, 1)]:
+        raise InputError(f"{name} must have one label per row ({rows}), not shape {items.shape}.")
+    listed = items.ravel().tolist()
+    position = {item: i for i, item in enumerate(dict.fromkeys(listed))}
+    if np.ma.is_masked(values) or any(map(is_missing, position)):
+        raise InputError(f"{name} has missing values. Every row needs a label.")
+    return np.fromiter(map(position.__getitem__, listed), np.int32, rows)
+
+
 def flag(name: str, value: object) -> bool:
     """True or false. Text is refused, since any text is true."""
     if isinstance(value, numbers.Real | np.bool_) and value in (0, 1):

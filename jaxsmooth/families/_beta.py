@@ -10,6 +10,7 @@ from jaxsmooth.arrays import AnyArray
 from jaxsmooth.families.family import ByDensity, Parameter, Theta
 from jaxsmooth.families.links import Mean
 from jaxsmooth.families.special import log_gamma, trigamma
+from jaxsmooth.families.variates import positive
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Beta(ByDensity):
     link: str = "logit"
     theta: float | None = None
     name, parameters, proportion = "beta", (Parameter("theta"),), True
-    expects = "strictly between 0 and 1"
+    expects, draws_weighted = "strictly between 0 and 1", False
 
     def log_density(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
         a, b = _shapes(mu, theta)
@@ -45,6 +46,12 @@ class Beta(ByDensity):
 
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return 2 * [special.betainc(mu * theta["theta"], (1 - mu) * theta["theta"], y)]
+
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        y = jax.random.beta(key, mu * theta["theta"], (1 - mu) * theta["theta"], dtype=mu.dtype)
+        return jnp.minimum(positive(y), 1 - jnp.finfo(y.dtype).epsneg)
 
 
 def _shapes(mu: Mean, theta: Theta) -> tuple[jax.Array, jax.Array]:

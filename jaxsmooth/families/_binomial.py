@@ -40,6 +40,11 @@ class Binomial(Family):
         successes = np.round(trials * y) + np.array([[0], [1]])
         return special.betainc(np.maximum(trials - successes + 1, 0), successes, 1 - mu)
 
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        return jax.random.binomial(key, w.round(), mu, dtype=mu.dtype) / w.round()
+
 
 def _kernel(y: jax.Array) -> jax.Array:
     return y * log_or_zero(y) + (1 - y) * log_or_zero(1 - y)

@@ -12,6 +12,7 @@ from jaxsmooth.arrays import AnyArray
 from jaxsmooth.families.family import Family, Theta
 from jaxsmooth.families.links import Mean
 from jaxsmooth.families.special import stirling_error
+from jaxsmooth.families.variates import positive, unit_gamma
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Gaussian(Family):
 
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return 2 * [special.ndtr((y - mu) * np.sqrt(w / scale))]
+
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        return mu + jnp.sqrt(scale / w) * jax.random.normal(key, mu.shape, mu.dtype)
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,11 @@ class Gamma(Family):
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return 2 * [special.gammainc(w / scale, w / scale * y / mu)]
 
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        return positive(mu * unit_gamma(key, w / scale))
+
 
 @dataclass(frozen=True)
 class InverseGaussian(Family):
@@ -84,3 +95,13 @@ class InverseGaussian(Family):
         root = np.sqrt(w / (scale * y))
         mirrored = np.exp(2 * w / (scale * mu) + special.log_ndtr(-root * (y / mu + 1)))
         return 2 * [special.ndtr(root * (y / mu - 1)) + mirrored]
+
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        """One of two roots of a χ² variate (Michael, Schucany and Haas, 1976)."""
+        first, second = jax.random.split(key)
+        half = jax.random.normal(first, mu.shape, mu.dtype) ** 2 * mu * scale / (2 * w)
+        ratio = 1 + half + jnp.sqrt(half * (half + 2))
+        larger = jax.random.uniform(second, mu.shape, mu.dtype) * (1 + ratio) < 1
+        return mu * jnp.where(larger, ratio, 1 / ratio)

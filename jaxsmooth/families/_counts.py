@@ -12,6 +12,7 @@ from jaxsmooth.arrays import AnyArray
 from jaxsmooth.families.family import ByDensity, Family, Parameter, Theta
 from jaxsmooth.families.links import Mean
 from jaxsmooth.families.special import log_or_zero, stirling_error
+from jaxsmooth.families.variates import poisson, positive, unit_gamma
 
 # The least overdispersion that a search starts from.
 LEAST_EXCESS = 0.05
@@ -47,13 +48,19 @@ class Poisson(_Counts):
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return special.gammaincc(y, mu), special.gammaincc(y + 1, mu)
 
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        """With a weight, the mean of that many counts."""
+        return poisson(key, w * mu) / w
+
 
 @dataclass(frozen=True)
 class NegativeBinomial(_Counts):
     """NB-2: variance μ + μ²/theta."""
 
     theta: float | None = None
-    name, parameters = "nb", (Parameter("theta"),)
+    name, parameters, draws_weighted = "nb", (Parameter("theta"),), False
 
     def deviance(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
         return 2 * _fall(y, mu, theta["theta"])
@@ -70,6 +77,11 @@ class NegativeBinomial(_Counts):
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return _cdf(y, mu, theta["theta"])
 
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        return _sample(key, mu, jnp.full_like(mu, theta["theta"]))
+
 
 @dataclass(frozen=True)
 class NegativeBinomial1(_Counts, ByDensity):
@@ -77,6 +89,7 @@ class NegativeBinomial1(_Counts, ByDensity):
 
     alpha: float | None = None
     name, parameters, observed = "nb1", (Parameter("alpha"),), True
+    draws_weighted = False
 
     def log_density(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
         size = mu.value / theta["alpha"]
@@ -90,6 +103,11 @@ class NegativeBinomial1(_Counts, ByDensity):
 
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return _cdf(y, mu, mu / theta["alpha"])
+
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        return _sample(key, mu, positive(mu / theta["alpha"]))
 
 
 def _poisson_peak(y: jax.Array) -> jax.Array:
@@ -113,6 +131,11 @@ def _fall(y: jax.Array, mu: Mean, size: jax.Array) -> jax.Array:
 def _excess(y: jax.Array, mu: Mean, share: jax.Array) -> jax.Array:
     """The variance over the mean, less 1."""
     return jnp.fmax(share @ (y - mu.value) ** 2 / (share @ mu.value) - 1, LEAST_EXCESS)
+
+
+def _sample(key: jax.Array, mu: jax.Array, size: jax.Array) -> jax.Array:
+    first, second = jax.random.split(key)
+    return poisson(first, mu * unit_gamma(second, size))
 
 
 def _cdf(y: AnyArray, mu: AnyArray, size: AnyArray) -> AnyArray:

@@ -23,7 +23,7 @@ class ScaledT(Family):
     df: float | None = None
     sigma: float | None = None
     name, parameters = "scaled_t", (Parameter("df", 3), Parameter("sigma"))
-    robust = True
+    robust, draws_weighted = True, False
 
     def deviance(self, y: jax.Array, mu: Mean, theta: Theta) -> jax.Array:
         return (theta["df"] + 1) * jnp.log1p(((y - mu.value) / theta["sigma"]) ** 2 / theta["df"])
@@ -53,6 +53,11 @@ class ScaledT(Family):
 
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         return 2 * [special.stdtr(theta["df"], (y - mu) / theta["sigma"])]
+
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        return mu + theta["sigma"] * jax.random.t(key, theta["df"], mu.shape, mu.dtype)
 
 
 def _quartiles(values: jax.Array, weights: jax.Array) -> jax.Array:

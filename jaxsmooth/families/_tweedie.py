@@ -11,6 +11,7 @@ from jaxsmooth.arrays import AnyArray
 from jaxsmooth.families.family import Family, Parameter, Theta
 from jaxsmooth.families.links import Mean
 from jaxsmooth.families.special import log_gamma, log_or_zero
+from jaxsmooth.families.variates import poisson, positive, unit_gamma
 
 # The density is a sum over the number of amounts (Dunn and Smyth, 2005). Its terms form a smooth
 # peak, so this many, taken at a stride that suits the peak's width, give it to about 1e-9.
@@ -65,6 +66,14 @@ class Tweedie(Family):
             chance = stride * np.exp(j * np.log(count) - count - special.gammaln(j + 1))
             total = total + chance * special.gammainc(j * shape, y * count * shape / mu)
         return np.where(y > 0, total, 0), total
+
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        p, (first, second) = theta["power"], jax.random.split(key)
+        expected = positive(w * mu ** (2 - p) / (scale * (2 - p)))
+        count = poisson(first, expected)
+        return mu * count / expected * unit_gamma(second, count.clip(1) * (2 - p) / (p - 1))
 
 
 def _peak(y: jax.Array, p: jax.Array) -> jax.Array:

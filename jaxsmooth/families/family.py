@@ -68,6 +68,8 @@ class Family:
     observed: ClassVar[bool] = False
     #: Whether y may hold outliers so wild that its mean is no guide.
     robust: ClassVar[bool] = False
+    #: Whether `sample` can give a row the variance that its prior weight stands for.
+    draws_weighted: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         unit = () if self.proportion else UNIT_LINKS
@@ -149,6 +151,12 @@ class Family:
     def cdf(self, y: AnyArray, mu: AnyArray, w: AnyArray, scale: float, theta: Theta) -> AnyArray:
         """P(Y < y) and P(Y ≤ y), in NumPy."""
         raise InputError(f"The {self.name} family has no distribution function.")
+
+    def sample(
+        self, key: jax.Array, mu: jax.Array, w: jax.Array, scale: jax.Array, theta: Theta
+    ) -> jax.Array:
+        """Draw a response for each row."""
+        raise InputError(f"The {self.name} family has no distribution to draw from.")
 
 
 @dataclass(frozen=True)

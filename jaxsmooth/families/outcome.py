@@ -19,15 +19,21 @@ LARGEST_CORRECTION = 10
 
 @pytree
 class Outcome:
-    """Rows of zero weight hold a copy of another row's y, and are read at the link's `typical`."""
+    """Rows of zero weight hold a copy of another row's y, and are read at the link's `typical`.
+
+    In a resample, each row stands for some number of `copies`, which its weight includes.
+    """
 
     y: jax.Array
     weights: jax.Array
     typical: jax.Array
     family: Family = field(metadata=STATIC)
+    copies: jax.Array | None = None
 
     @classmethod
-    def of(cls, family: Family, y: jax.Array, weights: jax.Array) -> "Outcome":
+    def of(
+        cls, family: Family, y: jax.Array, weights: jax.Array, copies: jax.Array | None = None
+    ) -> "Outcome":
         """Make the idle rows harmless."""
         y = jnp.where(weights > 0, y, y[jnp.argmax(weights)])
         link, start = family.functions.forward, family.start(y, weights)
@@ -35,12 +41,12 @@ class Outcome:
         means = [weights @ values / weights.sum() for values in (tame, start, jnp.abs(tame) + 0.5)]
         options = link(jax.lax.stop_gradient(jnp.stack(means)))
         valid = jnp.isfinite(options) & family.admits(jnp.stack(means))
-        return cls(y, weights, options[jnp.argmax(valid)], family)
+        return cls(y, weights, options[jnp.argmax(valid)], family, copies)
 
     @property
     def n(self) -> jax.Array:
         """The number of rows with positive weight."""
-        return jnp.sum(self.weights > 0).astype(self.y.dtype)
+        return self._total(jnp.ones_like(self.y))
 
     @property
     def start(self) -> jax.Array:
@@ -70,9 +76,9 @@ class Outcome:
 
     def saturated(self, scale: jax.Array, theta: Theta) -> jax.Array:
         """The log-likelihood at zero deviance."""
-        used = self.weights > 0
-        rows = self.family.saturated(self.y, jnp.where(used, self.weights, 1), scale, theta)
-        return jnp.where(used, rows, 0).sum()
+        own = self.weights if self.copies is None else self.weights / self.copies
+        own = jnp.where(self.weights > 0, own, 1)
+        return self._total(self.family.saturated(self.y, own, scale, theta))
 
     def pearson(self, eta: jax.Array, theta: Theta) -> jax.Array:
         """Pearson residuals, or NaN if the family has no variance function."""
@@ -97,7 +103,7 @@ class Outcome:
         _, skew = jax.jvp(
             lambda mu: self.family.log_variance(Mean.of(mu), theta), (mu,), (self.y - mu,)
         )
-        shift = jnp.where((self.weights > 0) & jnp.isfinite(skew), skew, 0).sum() / self.n
+        shift = self._total(jnp.where(jnp.isfinite(skew), skew, 0)) / self.n
         return scale / jnp.maximum(1 + shift, 1 / LARGEST_CORRECTION)
 
     def least_deviance(self, theta: Theta) -> jax.Array:
@@ -110,6 +116,10 @@ class Outcome:
         """The sum of `deviance` under an intercept alone."""
         start = self.typical - self.weights @ offset / self.weights.sum()
         return _lowest(lambda level: self.deviance(level + offset, theta).sum(), start)
+
+    def _total(self, values: jax.Array) -> jax.Array:
+        values = values if self.copies is None else self.copies * values
+        return jnp.where(self.weights > 0, values, 0).sum()
 
     def _safe(self, eta: jax.Array) -> jax.Array:
         return jnp.where(self.weights > 0, eta, self.typical)

@@ -23,6 +23,7 @@ class Criterion:
 
     `gamma` is the charge per degree of freedom. `held` has the λ that are given, and NaN for the
     rest. `eliminated` counts unpenalised columns outside the system. The scale is 1 if `known`.
+    `guess` is the λ of a fit to similar data.
     """
 
     n: jax.Array
@@ -30,6 +31,7 @@ class Criterion:
     gamma: jax.Array | float = 1.0
     held: jax.Array | None = None
     eliminated: jax.Array | float = 0.0
+    guess: jax.Array | None = None
     known: bool = field(default=False, metadata=STATIC)
 
     def objective(self, system: Any, lam: jax.Array) -> jax.Array:
@@ -47,7 +49,7 @@ class Criterion:
 
     def minimise(self, system: System) -> tuple[search.Minimum, Terms]:
         """The best λ and the terms there."""
-        best = search.minimise(*self.view(system), system, self.n, self.held)
+        best = search.minimise(*self.view(system), system, self.n, self.held, self.guess)
         return best, system.terms(self.hold(jnp.exp(best.log_lam)))
 
     def hold(self, lam: jax.Array) -> jax.Array:
@@ -83,7 +85,7 @@ class GCV(Criterion):
     def minimise(self, system: System) -> tuple[search.Minimum, Terms]:
         """The landscape has the final terms too."""
         objective, landscape = self.view(system)
-        best = search.minimise(objective, landscape, system, self.n, self.held)
+        best = search.minimise(objective, landscape, system, self.n, self.held, self.guess)
         lam = jnp.exp(best.log_lam)
         return best, landscape.near(lam)(lam)
 

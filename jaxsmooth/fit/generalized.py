@@ -77,7 +77,7 @@ def solve(task: Selection, given: bool, constraints: jax.Array | None = None) ->
 
 
 def _start(task: Selection, given: bool) -> tuple[Normal, search.Box, jax.Array, jax.Array]:
-    """A converged fit at a moderate λ, and a scan of its working model.
+    """A converged fit at a moderate λ, or the task's own start, and a scan of its working model.
 
     Also returns whether that fit converged, and whether the rows determine it.
     """
@@ -95,11 +95,16 @@ def _start(task: Selection, given: bool) -> tuple[Normal, search.Box, jax.Array,
         system, converged = pirls.converge(model, state[0], lam, task.theta(state[1]))
         return system, guess(model.eta(system.pilot)), converged
 
-    line = guess(jnp.full_like(share, outcome.typical))
-    first = model.first(task.theta(line))
-    system, line, converged = jax.lax.fori_loop(
-        0, 2 if family.free else 1, refine, (first, line, jnp.array(False))
-    )
+    if task.start is None:
+        line = guess(jnp.full_like(share, outcome.typical))
+        first, rounds = model.first(task.theta(line)), 2 if family.free else 1
+    else:
+        line = guess(model.eta(task.start.solution))
+        first = model.system(task.start.solution, task.theta(line), fisher=True)
+        rounds = int(given)
+    system, converged = first, jnp.array(False)
+    if rounds:
+        system, line, converged = jax.lax.fori_loop(0, rounds, refine, (first, line, converged))
     if task.finds_scale:
         line = jnp.append(line, jnp.log(model.unit(system.rss) + system.noise))
     if given:
@@ -107,7 +112,9 @@ def _start(task: Selection, given: bool) -> tuple[Normal, search.Box, jax.Array,
         box = search.Box(*3 * [jnp.log(jnp.maximum(task.gcv.hold(tiny), tiny))])
     else:
         working = task.working(system, task.theta(line))
-        box = search.scan(*_scanner(task).view(working), working, task.held)
+        box = search.scan(
+            *_scanner(task).view(working), working, task.held, task.start and task.start.lam
+        )
     box = search.Box(*map(jnp.append, box, (line, line - RANGE, line + RANGE)))
     return system, box, converged, first.identified
 

@@ -18,6 +18,7 @@ from jaxsmooth.families.outcome import slope_of
 from jaxsmooth.fit import search
 from jaxsmooth.fit.criteria import GCV
 from jaxsmooth.fit.pirls import Regression
+from jaxsmooth.fit.solver import Start
 from jaxsmooth.linalg.mixed import Mixed
 from jaxsmooth.linalg.normal import Normal
 from jaxsmooth.linalg.system import Terms
@@ -32,6 +33,7 @@ class Selection:
     gamma: jax.Array
     held: jax.Array | None
     method: str = field(metadata=STATIC)
+    start: Start | None = None
 
     @property
     def gcv(self) -> GCV:

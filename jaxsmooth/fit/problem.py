@@ -5,21 +5,19 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
 from jaxsmooth import inputs
-from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, pytree
+from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, pad, pytree
 from jaxsmooth.bases import SmoothingSpline, registry, shapes
 from jaxsmooth.bases.spline import Spline, locate
 from jaxsmooth.fit import blocks
 from jaxsmooth.fit.options import Options
-from jaxsmooth.fit.response import Fit, Response, Rows
-from jaxsmooth.fit.solver import Solution
+from jaxsmooth.fit.response import Response, Rows
+from jaxsmooth.fit.task import Task
 from jaxsmooth.linalg.dense import Design
-from jaxsmooth.linalg.mixed import Mixed
 from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.status import InputError, warn
 
@@ -164,13 +162,6 @@ class Smoother:
             basis.curve(part) for basis, part in zip(self.bases, self._split(coef), strict=True)
         )
 
-    def evaluate(self, columns: Sequence[AnyArray], coef: AnyArray) -> AnyArray:
-        """Predictions, of shape (len(coef), rows), from a batch of coefficients."""
-        return sum(
-            b.evaluate(x, part)
-            for b, x, part in zip(self.bases, columns, self._split(coef), strict=True)
-        )
-
     def _split(self, coef: AnyArray) -> list[AnyArray]:
         if self.classical:
             return [coef]
@@ -180,13 +171,10 @@ class Smoother:
 
 @pytree
 class Problem:
-    """Everything that a fit and its replicates share."""
+    """The bases, and the task that they set."""
 
     smoother: Smoother
-    design: Design | Chain
-    response: Response
-    mixed: Mixed | None
-    constraints: jax.Array | None
+    task: Task
 
     @classmethod
     def of(cls, request: Request) -> "Problem":
@@ -199,28 +187,19 @@ class Problem:
         smoother = Smoother(bases, request.names)
         xs, rows = [plan.x for plan in request.plans], request.rows
         design: Design | Chain
-        mixed, constraints, penalty_unit = None, None, 1.0
+        mixed, constraints, penalty_unit, aliased = None, None, 1.0, jnp.array(False)
         if smoother.classical:
             design = Chain(bases[0].breaks, locate(bases[0].breaks, xs[0].unit))
             penalty_unit = bases[0].axis.length ** 3
+            constant = jnp.zeros((len(design.knots), 4), design.knots.dtype).at[:, 0].set(1)
         else:
             design = blocks.design(bases, xs, rows.layout, request.select)
+            constant = pad(bases[0].null_space[:, 0], len(design.to_coef))
+            aliased = design.aliased.any()
             if rows.options.likelihood:
                 mixed = blocks.mixed(design, bases, xs)
             if request.constraints is not None:
                 constraints = request.constraints @ design.to_coef
         response = Response.of(rows, jnp.stack(sound).all(), True, penalty_unit)
-        return cls(smoother, design, response, mixed, constraints)
-
-    def solve(self) -> Solution:
-        """Fit."""
-        return self.response.solve(self.design, self.mixed, self.constraints)
-
-    def report(self, solved: Solution) -> Fit:
-        """A solution in the user's units."""
-        centre, solution = self.response.centre, self.response.spread * solved.solution
-        if isinstance(self.design, Chain):
-            return self.response.report(solved, solution.at[:, 0].add(centre))
-        coef, constant = self.design.to_coef @ solution, self.smoother.bases[0].null_space[:, 0]
-        coef += centre * jnp.pad(constant, (0, len(coef) - len(constant)))
-        return self.response.report(solved, coef, self.design.aliased.any())
+        base = response.centre * constant
+        return cls(smoother, Task(design, response, base, aliased, mixed, constraints, None))

@@ -1,11 +1,12 @@
 """The solvers as formula models call them, on columns whose penalties are diagonal."""
 
 import functools
+from dataclasses import field, replace
 
 import jax
 import jax.numpy as jnp
 
-from jaxsmooth.arrays import precise
+from jaxsmooth.arrays import STATIC, AnyArray, precise, pytree
 from jaxsmooth.families.outcome import Outcome
 from jaxsmooth.fit import generalized, solver
 from jaxsmooth.fit.criteria import GCV, Criterion, LeaveOneOut, Likelihood
@@ -50,31 +51,46 @@ def least_squares(
     return solver.solve(system, criterion, held if given else None)
 
 
-@functools.partial(jax.jit, static_argnames=("given", "width"))
+@pytree
+class Columns:
+    """Working columns. With each row's `group`, the groups' indicators follow the `values`.
+
+    Row i of `effects` gives a fixed effect from a solution. `width` is that of a `Design`.
+    """
+
+    values: AnyArray
+    group: AnyArray
+    diagonals: AnyArray
+    aliased: AnyArray
+    effects: AnyArray
+    constraints: AnyArray
+    width: int = field(metadata=STATIC)
+
+    def design(self, to_coef: AnyArray = None, place: AnyArray = 0) -> Design | Grouped:
+        """The design. Any groups' coefficients lie among those of `to_coef`, from `place` on."""
+        dense = self._dense if to_coef is None else replace(self._dense, to_coef=to_coef)
+        return dense if self.group is None else Grouped(dense, self.group, self.diagonals, place)
+
+    def mixed(self, options: Options) -> Mixed | None:
+        """The view that a likelihood needs."""
+        return Mixed.of(self._dense, self.effects) if options.likelihood else None
+
+    @property
+    def _dense(self) -> Design:
+        return _design(
+            self.values, self.diagonals[:, : len(self.aliased)], self.aliased, self.width
+        )
+
+
+@functools.partial(jax.jit, static_argnames="given")
 @precise
 def iterate(
-    columns: jax.Array,
-    group: jax.Array | None,
-    rows: jax.Array,
-    diagonals: jax.Array,
-    aliased: jax.Array,
-    effects: jax.Array,
-    held: jax.Array | None,
-    options: Options,
-    constraints: jax.Array | None,
-    given: bool,
-    width: int,
+    columns: Columns, rows: jax.Array, held: jax.Array | None, options: Options, given: bool
 ) -> generalized.Generalized:
-    """Fit any family. `rows` holds y, the weights and the offset.
-
-    With each row's `group`, the groups' indicators follow the columns.
-    """
-    dense = _design(columns, diagonals[:, : len(aliased)], aliased, width)
-    design = dense if group is None else Grouped(dense, group, diagonals)
-    model = Regression(design, Outcome.of(options.family, rows[0], rows[1]), rows[2])
-    mixed = Mixed.of(dense, effects) if options.likelihood else None
-    task = Selection(model, mixed, options.gamma, held, options.method)
-    return generalized.solve(task, given, constraints)
+    """Fit any family. `rows` holds y, the weights and the offset."""
+    model = Regression(columns.design(), Outcome.of(options.family, rows[0], rows[1]), rows[2])
+    task = Selection(model, columns.mixed(options), options.gamma, held, options.method)
+    return generalized.solve(task, given, columns.constraints)
 
 
 def _design(columns: jax.Array, diagonals: jax.Array, aliased: jax.Array, width: int) -> Design:

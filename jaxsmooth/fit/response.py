@@ -17,9 +17,8 @@ from jaxsmooth.fit.criteria import GCV, Criterion, LeaveOneOut, Likelihood
 from jaxsmooth.fit.laplace import Selection
 from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.pirls import Regression
-from jaxsmooth.linalg.dense import Dense, Design
+from jaxsmooth.linalg.arrow import Grouped
 from jaxsmooth.linalg.mixed import Mixed
-from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.status import Status
 
 
@@ -119,6 +118,7 @@ class Response:
 
     Other families than the Gaussian keep their units. `lam_unit` is the user's λ when the system's
     is 1. `lam` is None unless all are given; otherwise any that are given are `held`.
+    In a resample, `n` counts each row's `copies`, and the weights include them.
     """
 
     y: jax.Array
@@ -132,6 +132,7 @@ class Response:
     weight_unit: jax.Array
     lam_unit: jax.Array
     valid: jax.Array
+    copies: jax.Array | None = None
 
     @classmethod
     def of(
@@ -182,35 +183,43 @@ class Response:
         """The user's weighted square when the system's is 1."""
         return self.weight_unit * self.spread**2
 
+    @property
+    def outcome(self) -> Outcome:
+        """The rows as their family sees them."""
+        return Outcome.of(self.options.family, self.y, self.weights, self.copies)
+
     def solve(
         self,
-        design: Design | Chain,
+        design: Any,
         mixed: Mixed | None = None,
         constraints: jax.Array | None = None,
         offset: jax.Array | None = None,
+        start: solver.Start | None = None,
     ) -> solver.Solution:
         """Fit at the given λ or the best, with the score in the user's units.
 
         Likelihoods need the `mixed` view. For least squares, y has had any offset taken off.
         """
         n, y, weights, options = self.n, self.y, self.weights, self.options
-        if isinstance(design, Design) and not options.family.linear:
-            outcome, given = Outcome.of(options.family, y, weights), self.lam is not None
-            model = Regression(design, outcome, jnp.zeros_like(y) if offset is None else offset)
-            held = self.lam if given else self.held
-            task = Selection(model, mixed, options.gamma, held, options.method)
-            return generalized.solve(task, given, constraints)
-        system = design.system(y, weights)
-        if mixed is None or not isinstance(system, Dense):
-            criterion: Criterion = GCV(n, gamma=options.gamma, held=self.held)
+        if isinstance(design, Grouped) or not options.family.linear:
+            model = Regression(
+                design, self.outcome, jnp.zeros_like(y) if offset is None else offset
+            )
+            held = self.held if self.lam is None else self.lam
+            task = Selection(model, mixed, options.gamma, held, options.method, start)
+            return generalized.solve(task, self.lam is not None, constraints)
+        system = design.system(y, weights, start and start.solution)
+        shared: Any = {"gamma": options.gamma, "held": self.held, "guess": start and start.lam}
+        if mixed is None:
+            criterion: Criterion = GCV(n, **shared)
             if options.method == "LOOCV":
-                criterion = LeaveOneOut(n, design, y, weights, held=self.held)
+                criterion = LeaveOneOut(n, design, y, weights, **shared)
             solved = solver.solve(system, criterion, self.lam, constraints)
             return replace(solved, score=self.variance_unit * solved.score)
         fixed, random = (
             (0.0, mixed.restrict(system)) if options.method == "ML" else (mixed.count, None)
         )
-        criterion = Likelihood(n, fixed, random, gamma=options.gamma, held=self.held)
+        criterion = Likelihood(n, fixed, random, **shared)
         solved = solver.solve(system, criterion, self.lam, constraints)
         units = (
             criterion.freedom * jnp.log(self.spread)
@@ -232,7 +241,7 @@ class Response:
         left = jnp.maximum(self.n - edf, self.n * jnp.finfo(edf.dtype).eps)
         scale, theta = self.variance_unit * rss / left, {}
         if isinstance(solved, generalized.Generalized):
-            scale, theta = solved.scale, solved.theta
+            scale, theta = self.variance_unit * solved.scale, solved.theta
         fit = Fit(coef, solved.lam * self.lam_unit, edf, solved.score, scale, theta, None, None)
         fit = jax.tree.map(lambda a: jnp.where(status < Status.SINGULAR.value, a, jnp.nan), fit)
         return replace(fit, n=self.n.astype(jnp.int32), status=status)

@@ -76,6 +76,7 @@ def minimise[T](
     system: System,
     n: jax.Array,
     held: jax.Array | None,
+    guess: jax.Array | None,
 ) -> Minimum:
     """Find the global minimum of `criterion`, whose rounding error grows with the `n` rows."""
 
@@ -83,7 +84,7 @@ def minimise[T](
         terms = landscape.near(jnp.exp(centre))
         return lambda log_lam: criterion(terms(jnp.exp(log_lam))), None
 
-    box = scan(criterion, landscape, system, held)
+    box = scan(criterion, landscape, system, held, guess)
     state = descend(near, box, 100 * jnp.finfo(n.dtype).eps * n, None)
     point = jnp.clip(state.point + state.step, box.lower, box.upper)
     return Minimum(point, (box.lower < point) & (point < box.upper), state.converged)
@@ -94,6 +95,7 @@ def scan[T](
     landscape: Landscape[T],
     system: System,
     held: jax.Array | None,
+    guess: jax.Array | None,
 ) -> Box:
     """Try each λ over its whole range. A λ that is `held`, and not NaN, is pinned by its bounds."""
     span = system.span()
@@ -115,8 +117,11 @@ def scan[T](
         values = jax.vmap(lambda t: criterion(terms(jnp.exp(t))))(grid)
         return point.at[j].set(_lowest(grid, values, spacing[j]))
 
-    # Each λ is scanned with the others held; again, once the others have moved.
-    return Box(jax.lax.fori_loop(0, 2 * len(lower) - 1, turn, middle), lower, upper)
+    # Each λ is scanned with the others held; again once they have moved, unless they began well.
+    start, turns = middle, 2 * len(lower) - 1
+    if guess is not None and len(lower) > 1:
+        start, turns = jnp.clip(jnp.log(guess), lower, upper), len(lower)
+    return Box(jax.lax.fori_loop(0, turns, turn, start), lower, upper)
 
 
 def _lowest(grid: jax.Array, values: jax.Array, spacing: jax.Array) -> jax.Array:

@@ -8,15 +8,28 @@ from typing import Any
 import jax
 
 from jaxsmooth import inputs, status
-from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, namespace, precise, pytree
+from jaxsmooth.arrays import (
+    STATIC,
+    AnyArray,
+    Precision,
+    each_fit,
+    is_traced,
+    namespace,
+    precise,
+    pytree,
+)
 from jaxsmooth.bases.spline import Spline
 from jaxsmooth.families import Family
 from jaxsmooth.families.outcome import slope_of
 from jaxsmooth.fit import problem
 from jaxsmooth.fit.options import Options
+from jaxsmooth.fit.posterior import Posterior
 from jaxsmooth.fit.problem import Names, Problem, Request
 from jaxsmooth.fit.response import Fit
 from jaxsmooth.fit.score import Score
+from jaxsmooth.fit.solver import Solution
+from jaxsmooth.interval import Interval, normal_multiple, student
+from jaxsmooth.status import InputError
 
 
 @pytree
@@ -27,15 +40,17 @@ class Smooth(Fit):
     """
 
     _curves: tuple[Spline, ...]
+    _posterior: Posterior | None
     _names: Names = field(metadata=STATIC)
     family: Family = field(metadata=STATIC)
 
     @classmethod
-    def of(cls, problem: Problem, fit: Fit) -> "Smooth":
-        """Attach the curves to a fit."""
-        smoother = problem.smoother
-        curves, family = smoother.curves(fit.coef), problem.response.options.family
-        whole = cls(**vars(fit), _curves=curves, _names=smoother.names, family=family)
+    def of(cls, problem: Problem, solved: Solution, se: bool) -> "Smooth":
+        """The fit that a solution stands for, with what `interval` needs if `se`."""
+        smoother, fit = problem.smoother, problem.task.report(solved)
+        posterior = Posterior.of(problem, solved) if se else None
+        parts: Any = smoother.curves(fit.coef), posterior, smoother.names, problem.task.family
+        whole = cls(*vars(fit).values(), *parts)
         return replace(whole, coef=fit.coef[:, 0]) if smoother.classical else whole
 
     def __call__(self, x_new: Any) -> AnyArray:
@@ -54,17 +69,35 @@ class Smooth(Fit):
             lower = [self._terms(x_new, d) for d in range(1, order)]
             eta = self.linear_predictor(x_new)
             terms = [
-                Precision.of(eta).run(_through_link, eta, slopes, family=self.family)
+                Precision.of(eta).run(through_link, eta, slopes, family=self.family)
                 for slopes in zip(*lower, terms, strict=True)
             ]
         return terms[0] if len(terms) == 1 else namespace(terms).stack(terms, axis=-1)
+
+    def interval(self, x_new: Any, level: float = 0.95) -> Interval:
+        """The pointwise Bayesian band for the mean, of a fit made with `se=True`."""
+        if self._posterior is None:
+            raise InputError("interval needs a fit made with se=True.")
+        if self.status.ndim:
+            return each_fit(self, lambda one: one.interval(x_new, level))
+        columns = problem.read_new(x_new, self._names)
+        fit = self.linear_predictor(x_new)
+        variance = self._posterior.linear([x.reshape(-1) for x in columns]).variances()[0]
+        multiple = student(normal_multiple(level), self.df_scale).astype(fit.dtype)
+        se = (variance**0.5).reshape(fit.shape)
+        return Interval.around(fit, se, multiple).through_link(self.family)
+
+    @property
+    def df_scale(self) -> AnyArray:
+        """The degrees of freedom behind the scale, which are infinite if it is known."""
+        return self.n.astype(self.edf.dtype) - self.edf + (0 if self.family.scaled else math.inf)
 
     def _terms(self, x_new: Any, order: int) -> list[AnyArray]:
         columns = problem.read_new(x_new, self._names)
 
         def evaluate(curves: tuple[Spline, ...]) -> list[AnyArray]:
             if curves[0].breaks.ndim > 1:
-                return jax.vmap(evaluate)(curves)
+                return each_fit(curves, evaluate)
             return [curve(x, order) for curve, x in zip(curves, columns, strict=True)]
 
         return evaluate(self._curves)
@@ -84,6 +117,7 @@ def smooth(
     gamma: Any = 1.0,
     select: bool = False,
     shape: Any = None,
+    se: bool = False,
 ) -> Smooth:
     """Minimise Σ w (y − f(x))², or a family's deviance, plus λ·roughness(f) over a spline f.
 
@@ -113,6 +147,8 @@ def smooth(
         Give each smooth's straight line a λ too, after its own, so that it can vanish.
     shape : {"increasing", "decreasing", "convex", "concave"}, a pair, or one per column, optional
         A constraint on a `"ps"` smooth.
+    se : bool
+        Keep the coefficients' covariance, which `interval` needs.
 
     Examples
     --------
@@ -128,7 +164,7 @@ def smooth(
         select=inputs.flag("select", select),
         shape=shape,
     )
-    fit = precision.run(_fit, request)
+    fit = precision.run(fit_request, request, se=inputs.flag("se", se))
     status.report(fit.status, "x")
     return replace(fit, coef=trim(fit.coef, request))
 
@@ -161,7 +197,7 @@ def trim(coef: AnyArray, request: Request) -> AnyArray:
 
 
 @functools.partial(jax.jit, static_argnames="family")
-def _through_link(eta: jax.Array, slopes: tuple[jax.Array, ...], family: Family) -> jax.Array:
+def through_link(eta: jax.Array, slopes: tuple[jax.Array, ...], family: Family) -> jax.Array:
     """The mean's derivative, from those of η up to the same order."""
 
     def mean(t: jax.Array) -> jax.Array:
@@ -171,15 +207,16 @@ def _through_link(eta: jax.Array, slopes: tuple[jax.Array, ...], family: Family)
     return functools.reduce(lambda f, _: functools.partial(slope_of, f), slopes, mean)(0 * eta)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="se")
 @precise
-def _fit(request: Request) -> Smooth:
+def fit_request(request: Request, se: bool) -> Smooth:
+    """The kernel of `smooth`."""
     built = Problem.of(request)
-    return Smooth.of(built, built.report(built.solve()))
+    return Smooth.of(built, built.task.solve(), se)
 
 
 @jax.jit
 @precise
 def _score(request: Request) -> Score:
-    built = Problem.of(request)
-    return Score.of(built.design.system(built.response.y, built.response.weights), built.response)
+    task = Problem.of(request).task
+    return Score.of(task.design.system(task.response.y, task.response.weights), task.response)

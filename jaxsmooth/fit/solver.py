@@ -25,6 +25,14 @@ class Solution:
     status: jax.Array
 
 
+@pytree
+class Start:
+    """Where a fit to similar data ended: its solution and its λ."""
+
+    solution: jax.Array
+    lam: jax.Array
+
+
 def solve(
     system: System,
     criterion: Criterion,

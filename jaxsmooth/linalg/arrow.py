@@ -37,16 +37,25 @@ class Blocks:
 
 @pytree
 class Grouped:
-    """A `dense` design, then an indicator for each group. `diagonals` cover all the columns."""
+    """A `dense` design, then an indicator for each group. `diagonals` cover all the columns.
+
+    The groups' coefficients lie among the dense design's, from `place` on.
+    """
 
     dense: Design
     group: jax.Array
     diagonals: jax.Array
+    place: jax.Array | int = 0
 
     def fitted(self, solution: jax.Array) -> jax.Array:
         """The fit at the training rows."""
         head, tail = jnp.split(solution, [len(self.dense.aliased)])
         return self.dense.fitted(head) + tail[self.group]
+
+    def coef(self, solution: jax.Array) -> jax.Array:
+        """The coefficients."""
+        head, tail = jnp.split(solution, [len(self.dense.aliased)])
+        return jax.lax.dynamic_update_slice_in_dim(self.dense.coef(head), tail, self.place, 0)
 
     def transposed(self, values: jax.Array) -> jax.Array:
         """X' values."""
@@ -61,6 +70,12 @@ class Grouped:
         """A quantity's derivative in each row's weight, from its `gradient` in G."""
         cross = jnp.sum(gradient.border[self.group] * self.dense.columns, axis=1)
         return self.dense.quadratic(gradient.corner) + cross + gradient.shaft[self.group]
+
+    def variances(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
+        """The fit's Bayesian variance at each row, at unit scale."""
+        zero = jnp.zeros_like(self.diagonals[0])
+        system = self.from_sums(zero, self.gram(weights), zero, zero[0])
+        return self.quadratic(system.around(lam).volume_gradient())
 
     def from_sums(self, pilot: jax.Array, G: Blocks, score: jax.Array, rss: jax.Array) -> "Arrow":
         """The system with these sums."""
@@ -87,8 +102,8 @@ class Arrow(Normal):
 
     @property
     def identified(self) -> jax.Array:
-        """Always: formula models, which alone come here, have found their aliased columns."""
-        return jnp.array(True)
+        """Whether every unpenalised column adds something to those before it."""
+        return self.stands_clear(self._factor(jnp.exp(self.span().middle))[0].diagonal() ** 2)
 
     def forces(self, solution: jax.Array) -> jax.Array:
         """Sⱼβ for each penalty."""

@@ -15,8 +15,6 @@ from jaxsmooth.linalg.loops import map_rows
 from jaxsmooth.linalg.normal import Normal
 from jaxsmooth.linalg.system import Evidence, Landscape, Terms
 
-# In rounding errors: the smallest relative pivot that counts as information.
-PIVOT_TOLERANCE = 100
 # In rounding errors: what is added to G's diagonal. Rounding then raises edf where rows leave G
 # singular, and so repels the search instead of attracting it.
 LIFT = 10
@@ -55,6 +53,10 @@ class Design:
         """The fit at the training rows."""
         return self.columns @ solution
 
+    def coef(self, solution: jax.Array) -> jax.Array:
+        """The coefficients."""
+        return self.to_coef @ solution
+
     def transposed(self, values: jax.Array) -> jax.Array:
         """X' values."""
         return values @ self.columns
@@ -75,7 +77,11 @@ class Design:
 
     def leverage(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
         """The diagonal of the hat matrix."""
-        return weights * self.quadratic(self.covariance(weights, lam))
+        return weights * self.variances(weights, lam)
+
+    def variances(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
+        """The fit's Bayesian variance at each row, at unit scale."""
+        return self.quadratic(self.covariance(weights, lam))
 
     def quadratic(self, matrix: jax.Array) -> jax.Array:
         """x' matrix x for each row."""
@@ -104,9 +110,7 @@ class Dense(Normal):
     @property
     def identified(self) -> jax.Array:
         """Whether every unpenalised column adds something to those before it."""
-        pivots = jnp.diag(self._factor(jnp.exp(self.span().middle))) ** 2
-        tolerance = PIVOT_TOLERANCE * jnp.finfo(pivots.dtype).eps
-        return jnp.all((self.diagonals.sum(0) > 0) | (pivots > tolerance * jnp.diag(self.gram)))
+        return self.stands_clear(jnp.diag(self._factor(jnp.exp(self.span().middle))) ** 2)
 
     def variances(self, lam: jax.Array) -> jax.Array:
         """The diagonal of A⁻¹."""

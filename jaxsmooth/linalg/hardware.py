@@ -12,8 +12,10 @@ class Sizes(NamedTuple):
     ----------
     block_rows, block_elements : int
         The rows in one pass over a design, and the row products formed at once.
-    chunk_fits, chunk_elements : int
-        The most fits in a chunk, and the most elements in one of its working arrays.
+    chunk_fits, memory : int
+        The most fits in a chunk, and the bytes that one device's chunks may take.
+    window : int
+        The unfinished searches of a batch that take a step together.
     unroll : int
         The steps of a short recurrence that share one launch.
     """
@@ -21,12 +23,13 @@ class Sizes(NamedTuple):
     block_rows: int
     block_elements: int
     chunk_fits: int
-    chunk_elements: int
+    memory: int
+    window: int
     unroll: int
 
 
-CPU = Sizes(1 << 10, 1 << 18, 1 << 8, 1 << 23, 1)
-ACCELERATOR = Sizes(1 << 17, 1 << 24, 1 << 15, 1 << 27, 32)
+CPU = Sizes(1 << 10, 1 << 18, 1 << 8, 1 << 30, 1 << 5, 1)
+ACCELERATOR = Sizes(1 << 17, 1 << 24, 1 << 15, 1 << 33, 1 << 13, 32)
 
 
 def sizes() -> Sizes:

@@ -12,6 +12,8 @@ from jaxsmooth.arrays import STATIC, pytree
 from jaxsmooth.linalg.system import Evidence, Landscape, Span, Terms
 
 OfLambda = Callable[[jax.Array], jax.Array]
+# In rounding errors: the smallest relative pivot that counts as information.
+PIVOT_TOLERANCE = 100
 
 
 class Local(Protocol):
@@ -121,6 +123,11 @@ class Normal:
         middle = ratio.sum(1) / jnp.maximum(used.sum(1), 1).astype(ratio.dtype)
         ratio = jnp.where(used, ratio, middle[:, None])
         return Span(ratio.min(1), middle, ratio.max(1))
+
+    def stands_clear(self, pivots: jax.Array) -> jax.Array:
+        """Whether each unpenalised one of the leading columns has a pivot above rounding."""
+        least = PIVOT_TOLERANCE * jnp.finfo(pivots.dtype).eps * self.gram.diagonal()[: len(pivots)]
+        return jnp.all((self.diagonals.sum(0)[: len(pivots)] > 0) | (pivots > least))
 
     def log_penalty(self, lam: jax.Array) -> jax.Array:
         """log|Σ λⱼSⱼ| on the penalised columns."""

@@ -50,9 +50,17 @@ class Chain:
         """The fit at the training rows."""
         return solution[self.index, 0]
 
+    def coef(self, solution: jax.Array) -> jax.Array:
+        """The coefficients, in Taylor form."""
+        return solution
+
     def leverage(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
         """The diagonal of the hat matrix."""
-        return weights * variance(self.knots, self.pool(weights), lam[0])[self.index]
+        return weights * self.variances(weights, lam)
+
+    def variances(self, weights: jax.Array, lam: jax.Array) -> jax.Array:
+        """The fit's Bayesian variance at each row, at unit scale."""
+        return variances(self.knots, self.pool(weights), lam[0])[0][self.index]
 
     def pool(self, values: jax.Array) -> jax.Array:
         """Sum the rows at each knot."""
@@ -158,8 +166,8 @@ class StateSpace:
         return self.within + objective, logdet
 
 
-def variance(knots: jax.Array, weights: jax.Array, lam: jax.Array) -> jax.Array:
-    """The fit's Bayesian variance at each knot, at unit scale, from a filter each way."""
+def variances(knots: jax.Array, weights: jax.Array, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The Bayesian variances of the value and the slope at unit scale, by a filter each way."""
     intensity, y = _intensity(_held(lam)), jnp.zeros_like(knots)
     left = _filter(knots, y, weights, intensity)
     right = _filter(-knots[::-1], y, weights[::-1], intensity)
@@ -174,7 +182,7 @@ def variance(knots: jax.Array, weights: jax.Array, lam: jax.Array) -> jax.Array:
         + 1 / right.slope_variance
         + (left.regression + right.regression) ** 2 / total
     )
-    return left.value_variance * mine + regression**2 / precision
+    return left.value_variance * mine + regression**2 / precision, 1 / precision
 
 
 def _filter(knots: jax.Array, y: jax.Array, weights: jax.Array, intensity: jax.Array) -> Belief:

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
-# From this size on, a batch gains more from a second, smaller loop than compiling that costs.
-LARGE_BATCH = 1024
-# The second loop takes over when no more than one member in this many is unfinished.
-THINNING = 16
+from jaxsmooth.linalg.hardware import sizes
 
 
 def iterate[T](unfinished: Callable[[T], jax.Array], advance: Callable[[T], T], state: T) -> T:
-    """`lax.while_loop`, with the same results. `unfinished` may depend on the state alone."""
+    """`lax.while_loop`, with the same results. `unfinished` may depend on the state alone.
+
+    Under `vmap`, each pass advances a window of the members that are unfinished.
+    """
     traced, structure = jax.make_jaxpr(advance)(state), jax.tree.structure(state)
 
     # What `advance` closes over becomes an argument, so that members can be picked from it.
@@ -31,24 +31,21 @@ def iterate[T](unfinished: Callable[[T], jax.Array], advance: Callable[[T], T], 
     @loop.def_vmap
     def batch(size: int, batched: list[Any], inputs: list[Any], state: T) -> tuple[T, Any]:
         axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
-        every = jax.tree.map(lambda _: True, state)
-        if size < LARGE_BATCH:
+        every, window = jax.tree.map(lambda _: True, state), sizes().window
+        if size < 2 * window:
             return jax.vmap(plain, axes)(inputs, state), every
 
-        def once(inputs: list[Any], state: T) -> T:
-            choose = functools.partial(jnp.where, unfinished(state))
-            return jax.tree.map(choose, step(inputs, state), state)
+        def some(state: T) -> T:
+            (slow,) = jnp.nonzero(jax.vmap(unfinished)(state), size=window, fill_value=size)
+            few = jax.tree.map(
+                lambda a, flag: a.at[slow].get(mode="clip") if flag else a,
+                (inputs, state),
+                (batched[0], every),
+            )
+            moved = jax.vmap(step, (axes[0], 0))(*few)
+            return jax.tree.map(lambda a, new: a.at[slow].set(new, mode="drop"), state, moved)
 
-        state = jax.lax.while_loop(
-            lambda state: jax.vmap(unfinished)(state).sum() > size // THINNING,
-            functools.partial(jax.vmap(once, (axes[0], 0)), inputs),
-            jax.vmap(lambda state: state, axes[1:], axis_size=size)(state),
-        )
-        (slow,) = jnp.nonzero(jax.vmap(unfinished)(state), size=size // THINNING)
-        few = jax.tree.map(
-            lambda a, flag: a[slow] if flag else a, (inputs, state), (batched[0], every)
-        )
-        ends = jax.vmap(plain, (axes[0], 0))(*few)
-        return jax.tree.map(lambda a, end: a.at[slow].set(end), state, ends), every
+        state = jax.vmap(lambda state: state, axes[1:], axis_size=size)(state)
+        return jax.lax.while_loop(lambda s: jax.vmap(unfinished)(s).any(), some, state), every
 
     return loop(list(traced.consts), state)

@@ -51,12 +51,12 @@ def anova(*models: Scored) -> Table:
     """
     every = _gather(models, 2)
     labels, family = [m.call.formula for m in every], every[0].family
-    if different := _differs(every, [m.sample.y for m in every], labels):
+    if different := differs(every, [m.sample.y for m in every], labels):
         raise InputError(f"{different} were fitted to different rows or responses.")
     if any(m.family != family for m in every):
         raise InputError("The models have different families or links. Use js.compare.")
     for a, b in itertools.pairwise(every):
-        if not _same_weights(a, b):
+        if not same_weights(a, b):
             raise InputError("The models have different weights, so they are not nested.")
         _require_nested(*sorted([a, b], key=lambda m: m.edf))
     # Under REML, the uncertainty in λ is charged as well.
@@ -86,8 +86,8 @@ def _on_one_scale(models: Sequence[Scored], labels: list[str]) -> AnyArray:
             )
     ys, counts = [m.sample.y for m in models], any(m.family.discrete for m in models)
     originals = [Original.of(m) for m in models]
-    transformed = bool(_differs(models, ys, labels)) or any(m.sample.power for m in models)
-    if transformed and (different := _differs(models, [o.y for o in originals], labels)):
+    transformed = bool(differs(models, ys, labels)) or any(m.sample.power for m in models)
+    if transformed and (different := differs(models, [o.y for o in originals], labels)):
         raise InputError(
             f"{different} were fitted to different rows or responses. Of transformations, "
             f"only {', '.join(NAMES)} of y or of y + c can be compared."
@@ -130,11 +130,12 @@ def _require_comparable(models: Sequence[Scored], labels: list[str]) -> None:
             m for m in (a, b) if not m.family.scaled and (m.weights[m.weights > 0] != 1).any()
         ]
         alike = len(repeated) == 2 and a.family.proportion == b.family.proportion
-        if repeated and not (alike and _same_weights(a, b)):
+        if repeated and not (alike and same_weights(a, b)):
             raise InputError(f"{first!r} and {second!r} count their rows with different weights.")
 
 
-def _same_weights(a: Scored, b: Scored) -> bool:
+def same_weights(a: Scored, b: Scored) -> bool:
+    """Whether two models of the same rows weight them alike."""
     return np.allclose(a.weights[a.weights > 0], b.weights[b.weights > 0], rtol=1e-12, atol=0)
 
 
@@ -144,7 +145,7 @@ def _gather(models: Sequence[Scored], least: int) -> Sequence[Scored]:
     return models
 
 
-def _differs(models: Sequence[Scored], responses: Sequence[AnyArray], labels: list[str]) -> str:
+def differs(models: Sequence[Scored], responses: Sequence[AnyArray], labels: list[str]) -> str:
     """Name the first two models whose observations differ, if any do."""
     first = models[0]
     for m, y, label in zip(models, responses, labels, strict=True):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsmooth.arrays import AnyArray, Precision, bucket, pad
+from jaxsmooth.arrays import HOST, AnyArray, bucket
 from jaxsmooth.families.outcome import Outcome
 from jaxsmooth.fit import generalized, reduced, search
 from jaxsmooth.fit.options import Options
@@ -16,9 +16,8 @@ from jaxsmooth.linalg import triangular
 from jaxsmooth.models.estimate import Elimination, Estimate
 from jaxsmooth.models.layout import Layout
 from jaxsmooth.models.sample import Sample
+from jaxsmooth.models.working import Working
 from jaxsmooth.status import InputError, Status, report
-
-HOST = Precision(np.dtype(float), on_host=True)
 
 
 class Rowwise(NamedTuple):
@@ -66,31 +65,10 @@ def solve(
     sample: Sample, parts: Elimination, options: Options
 ) -> tuple[generalized.Generalized, AnyArray]:
     """The solver's answer, and the coefficients. Aliased columns stay in place, as zeros."""
-    layout, rows = parts.fit.layout, _rows(sample)
-    size, free, rank, total = len(layout.to_coef), layout.free, parts.rank, rows[1].sum()
-    if not size:
-        raise InputError("The model has no columns. Add an intercept or a term.")
-    # The last working columns are those of any large group, which stay as they are.
-    dense, own = size - layout.levels, np.delete(np.arange(size), layout.group)
-    to_coef = np.zeros((size, dense))
-    to_coef[:, :rank] = parts.fit.root * total**0.5
-    to_coef[:, free:] = (parts.to_coef * parts.visible(total))[:, : dense - free]
-    effects = np.eye(dense)
-    effects[:rank] = np.delete(layout.to_coef[:, :free], parts.fit.dropped, axis=1).T @ to_coef
-    columns, group = np.zeros((rows.shape[1], dense)), None
-    if layout.levels:
-        group = pad(layout.groups(sample.X), len(columns))
-    np.matmul(
-        sample.X[:, own] if layout.levels else sample.X, to_coef[own], out=columns[: len(sample.y)]
-    )
+    layout, (columns, to_coef) = parts.fit.layout, Working.of(sample, parts)
+    held, dense = None if layout.chosen.all() else layout.held, to_coef.shape[1]
     solved = HOST.run(
-        reduced.iterate,
-        *(columns, group, rows, np.hstack([np.zeros((len(layout.held), free)), layout.diagonals])),
-        *(1.0 * (np.arange(dense) >= rank) * (np.arange(dense) < free), effects),
-        *(None if layout.chosen.all() else layout.held, options),
-        None if layout.constraints is None else layout.constraints @ to_coef,
-        given=not layout.chosen.any(),
-        width=min(layout.width, dense),
+        reduced.iterate, columns, _rows(sample), held, options, given=not layout.chosen.any()
     )
     if solved.status == Status.SINGULAR and options.family.name == "custom":
         raise InputError(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxsmooth.arrays import AnyArray, Precision, bucket, pad
+from jaxsmooth.arrays import HOST, AnyArray, bucket, pad
 from jaxsmooth.fit import reduced
 from jaxsmooth.fit.options import Options
 from jaxsmooth.linalg import cone
@@ -44,7 +44,7 @@ def estimate(sample: Sample, layout: Layout, options: Options) -> Estimate:
     if options.method == "LOOCV":
         rows, extra = _each_row(sample, parts)
     total = n if sample.weights is None else sample.weights.sum()
-    solved = Precision(rows.dtype, on_host=True).run(
+    solved = HOST.run(
         reduced.least_squares,
         rows * np.append(parts.visible(total), 1 / unit),
         *(layout.diagonals, np.array([n, parts.rank], float)),
@@ -66,7 +66,7 @@ def _constrained(fit: Estimate) -> Estimate:
     if fit.layout.constraints is None:
         return fit
     arguments = fit.coef, fit.root @ fit.root.T, fit.layout.constraints
-    coef = Precision.of(arguments).run(cone.project, *arguments)
+    coef = HOST.run(cone.project, *arguments)
     rss = np.sum((fit.factor[:, -1] - fit.factor[:, :-1] @ coef) ** 2)
     return replace(fit, coef=coef, rss=max(rss, fit.floor))
 

@@ -9,18 +9,19 @@ import numpy as np
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.formula import algebra
+from jaxsmooth.interval import Interval
 from jaxsmooth.models import comparison, diagnostics, prediction, tables
+from jaxsmooth.models.resampling import Resampled
 from jaxsmooth.models.sample import WEIGHTS
 from jaxsmooth.models.scored import Scored
 from jaxsmooth.models.transformed import Original
 from jaxsmooth.report.summary import Check, Summary
 from jaxsmooth.report.table import Table
-from jaxsmooth.resample.replicates import Interval
 from jaxsmooth.status import InputError
 
 
-class Model(Scored):
-    """A fitted formula model. `Fitted` and `Scored` have its figures, and this class its methods.
+class Model(Resampled):
+    """A fitted formula model. `Fitted` and `Scored` have its figures, and `Resampled` its refits.
 
     Wherever `new` appears, it is a table with the predictors' columns, or None for the fitted rows.
     """
@@ -105,7 +106,7 @@ class Model(Scored):
         noise = prediction.noise(self, new, weights, len(X)) if future else 0
         fit = X @ self.estimate.coef + offset
         band = prediction.band(self, X, fit, level, simultaneous, corrected, noise)
-        return prediction.through_link(self, band) if prediction.on_response(self, scale) else band
+        return band.through_link(self.family) if prediction.on_response(self, scale) else band
 
     def coef_interval(self, level: float = 0.95) -> Interval:
         """Wald confidence intervals for the coefficients."""

@@ -1,7 +1,7 @@
 """Bands around anything that is linear in the coefficients: the curve, a term or a derivative."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from jaxsmooth.arrays import AnyArray, Precision
 from jaxsmooth.families.outcome import slope_of
 from jaxsmooth.formula.scope import Scope
 from jaxsmooth.formula.table import Table
+from jaxsmooth.interval import Interval
 from jaxsmooth.models.fitted import Fitted
 from jaxsmooth.models.smoothing import KNOWN
-from jaxsmooth.resample.replicates import Interval
 from jaxsmooth.status import InputError, warn
 
 # A simultaneous band's width comes from this many draws, taken in blocks of this many numbers.
@@ -62,24 +62,12 @@ def band(
         length = np.where(length > 0, length, 1)
         largest = _largest(root / length[:, None], np.sqrt(noise) / length, df)
         multiple = max(np.quantile(largest, level), multiple)
-    return Interval(fit, se, fit - multiple * se, fit + multiple * se)
+    return Interval.around(fit, se, multiple)
 
 
 def on_response(m: Fitted, scale: str) -> bool:
     """Whether results on this scale have to pass through the link."""
     return inputs.choice("scale", scale, ["response", "link"]) == "response" and not m.family.linear
-
-
-def through_link(m: Fitted, link: Interval) -> Interval:
-    """A band for the mean: the same limits, and the standard error by the delta method."""
-    with np.errstate(all="ignore"):
-        se = link.se * np.exp(m.family.functions.log_slope(link.fit))
-    ends = m.family.mean(link.lower), m.family.mean(link.upper)
-    lower, upper = np.minimum(*ends), np.maximum(*ends)
-    if m.family.link == "inverse" and m.family.admits(np.float64(-1)):
-        pole = link.lower * link.upper < 0
-        lower, upper = np.where(pole, -np.inf, lower), np.where(pole, np.inf, upper)
-    return Interval(m.family.mean(link.fit), se, lower, upper)
 
 
 def difference(m: Fitted, first: Any, second: Any, smooths_only: bool) -> tuple[AnyArray, AnyArray]:
@@ -144,13 +132,20 @@ def effects(
     m: Fitted, new: Any, level: float, simultaneous: bool, corrected: bool
 ) -> dict[str, Interval]:
     """See `Model.effects`."""
-    X, recipe, result = design(m, new)[0], m.sample.recipe, {}
+    return {
+        label: band(m, X, X @ m.estimate.coef, level, simultaneous, corrected)
+        for label, X in term_designs(m, design(m, new)[0])
+    }
+
+
+def term_designs(m: Fitted, X: AnyArray) -> Iterator[tuple[str, AnyArray]]:
+    """Each term's label, and the design with its columns alone, centred as R centres them."""
+    recipe = m.sample.recipe
     centred = X - m.sample.X.mean(0) if recipe.formula.intercept and m.call.kind != "gam" else X
     for term in recipe.terms:
         part = np.zeros_like(centred)
         part[:, term.columns] = centred[:, term.columns]
-        result[term.label] = band(m, part, part @ m.estimate.coef, level, simultaneous, corrected)
-    return result
+        yield term.label, part
 
 
 def slope(

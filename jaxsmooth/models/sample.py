@@ -86,7 +86,7 @@ class Sample:
             raise formula.response.place.error("The response must use a column of the data.")
         weight_name = call.weights if isinstance(call.weights, str) else WEIGHTS
         names += [weight_name] * (call.weights is not None)
-        read = _read(call, data, names)
+        read = read_columns(call, data, names)
         missing = inputs.choice("missing", call.missing, table.MISSING)
         used = table.complete_rows(read, missing, call.excluded)
         rows = np.flatnonzero(used)
@@ -136,7 +136,7 @@ class Sample:
         return (self.X, self.offset) if new is None else self.recipe.design(*self.read_new(new))
 
 
-def _read(call: Call, data: table.Table, names: list[str]) -> dict[str, table.Column]:
+def read_columns(call: Call, data: table.Table, names: list[str]) -> dict[str, table.Column]:
     """The named columns. A refit may add to those it has only if the table is as it was."""
     fresh = [name for name in names if name not in call.read]
     if set(fresh) - {WEIGHTS}:

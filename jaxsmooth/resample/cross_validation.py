@@ -1,20 +1,27 @@
 """Repeated k-fold cross-validation, with λ selected again inside every fold."""
 
 import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsmooth import inputs, status
-from jaxsmooth.arrays import AnyArray, Precision, is_traced, namespace, precise, pytree
-from jaxsmooth.fit import problem, solver
-from jaxsmooth.fit.criteria import GCV
-from jaxsmooth.fit.options import Options
-from jaxsmooth.fit.problem import Problem, Request
-from jaxsmooth.resample import draws, engine
+from jaxsmooth import inputs
+from jaxsmooth.arrays import STATIC, AnyArray, Precision, is_traced, namespace, precise, pytree
+from jaxsmooth.families.outcome import Outcome
+from jaxsmooth.fit.task import Task
+from jaxsmooth.interval import Interval, normal_multiple
+from jaxsmooth.resample.checkpoint import Block
+from jaxsmooth.resample.engine import Apply, Engine, Job
+from jaxsmooth.resample.folds import Folds
+from jaxsmooth.resample.refit import Changes, Refitter, Source, changed, each, fit_each, theta_of
 from jaxsmooth.status import InputError, has_failed
+
+type Loss = str | Callable[[jax.Array, jax.Array], jax.Array]
+LOSSES = ("deviance", "squared", "absolute")
 
 
 @pytree
@@ -24,9 +31,9 @@ class CrossValidation:
     Attributes
     ----------
     errors : array
-        Each fold's mean squared error, weighted by the rows' weights.
+        Each fold's mean loss, weighted by the rows' weights.
     sizes : array
-        Each fold's total weight, on a scale where the average row has weight 1.
+        Each fold's total weight. For least squares, the average row has weight 1.
     lam, edf, status : arrays
         Those of the fit that left each fold out.
     """
@@ -36,35 +43,43 @@ class CrossValidation:
     lam: AnyArray
     edf: AnyArray
     status: AnyArray
-    _seed: AnyArray
-    _n: AnyArray
-    _order: AnyArray
+    _folds: Folds
+    _rows: int = field(metadata=STATIC)
+    _again: "_Predictions | None" = field(metadata=STATIC)
 
     @property
     def score(self) -> AnyArray:
-        """The weighted mean squared error of all out-of-fold predictions."""
+        """The weighted mean loss of all out-of-fold predictions."""
         return self._mean(self.errors)
 
     @property
     def se(self) -> AnyArray:
         """The standard error of `score`, from the spread of the folds. Repeats do not shrink it."""
-        return (
-            self._mean((self.errors - self.score[..., None, None]) ** 2)
-            / (self.errors.shape[-1] - 1)
-        ) ** 0.5
+        with np.errstate(invalid="ignore"):
+            spread = self._mean((self.errors - self.score[..., None, None]) ** 2)
+        return (spread / (self.errors.shape[-1] - 1)) ** 0.5
 
     @property
     def n_failed(self) -> AnyArray:
         """How many folds are left out of `score` because their fit failed."""
         return has_failed(self.status).sum((-2, -1))
 
+    @property
+    def predictions(self) -> AnyArray:
+        """Each row's mean from the fit that left it out, of shape (repeats, rows), or NaN."""
+        return self.interval().fit
+
+    def interval(self, level: float = 0.95) -> Interval:
+        """The `predictions` with their Bayesian standard errors and limits."""
+        if self._again is None:
+            raise InputError("Predictions need a cross-validation run outside jit, vmap and grad.")
+        link = Interval.around(*self._again.link, normal_multiple(level), self.n_failed)
+        return link.through_link(self._again.task.family)
+
     def assignment(self, repeat: int = 0) -> AnyArray:
-        """Each row's fold in one repeat, or −1 for a row of zero weight."""
-        repeats, folds = self.errors.shape
-        number = np.uint32(inputs.integer("repeat", repeat, 0, repeats - 1))
-        return Precision.of(self.errors).run(
-            _assign, self._seed, number, self._n, self._order, folds=folds
-        )
+        """Each row's fold in one repeat, or −1 for a row that is never predicted."""
+        number = np.uint32(inputs.integer("repeat", repeat, 0, len(self.errors) - 1))
+        return Precision.of(self.errors).run(_assign, self._folds, number)[: self._rows]
 
     def __repr__(self) -> str:
         if is_traced(self.errors) or getattr(self.errors, "ndim", None) != 2:
@@ -77,126 +92,111 @@ class CrossValidation:
 
     def _mean(self, values: AnyArray) -> AnyArray:
         xp, failed = namespace(values), has_failed(self.status)
-        return xp.where(failed, 0, self.sizes * values).sum((-2, -1)) / xp.where(
-            failed, 0, self.sizes
-        ).sum((-2, -1))
+        total = xp.where(failed, 0, self.sizes).sum((-2, -1))
+        weighted = xp.where(failed, 0, self.sizes * values).sum((-2, -1))
+        return weighted / xp.where(total > 0, total, np.nan)
 
 
 def cross_validate(
-    x: Any,
-    y: Any,
-    *,
-    folds: int = 10,
-    repeats: int = 100,
-    seed: Any = 0,
-    basis: Any = "cr",
-    k: Any = 20,
-    weights: Any = None,
-    lam: Any = None,
-    method: str = "GCV",
-    family: str = "gaussian",
-    period: Any = None,
-    chunk_size: int | None = None,
+    refitter: Refitter, folds: Folds, repeats: int, loss: Loss, engine: Engine
 ) -> CrossValidation:
-    """Estimate the prediction error of `smooth(x, y, ...)`.
-
-    Knots are placed once, from all of x. No fit sees the y of the rows that it predicts.
-
-    Parameters
-    ----------
-    folds, repeats : int
-        The rows are split at random into `folds` parts, `repeats` times over.
-    seed : int or JAX key
-        The same seed and rows give the same folds, whatever the model.
-    chunk_size : int, optional
-        How many repeats are fitted at once.
-
-    Other arguments are those of `smooth`.
-
-    Examples
-    --------
-    >>> import jaxsmooth as js
-    >>> x, y = js.datasets.gu_wahba(200, terms=2)[:2]
-    >>> js.cross_validate(x, y, folds=5, repeats=4).errors.shape
-    (4, 5)
-    """
-    Options.read(family, method).require_plain("cross_validate")
-    folds = inputs.integer("folds", folds, 2)
-    repeats = inputs.integer("repeats", repeats, 1, engine.MAX_REPLICATES // folds)
-    seed = draws.read_seed(seed)
-    precision, request = problem.read(
-        x, y, weights, lam, basis, k, period, seed if is_traced(seed) else None
-    )
-    if folds > (n := np.count_nonzero(request.rows.layout)):
-        raise InputError(
-            f"folds must be at most the number of rows with positive weight ({n}), not {folds}."
-        )
-    rows = len(inputs.vector("y", y))
-    size = engine.chunk_size(request, chunk_size, repeats, folds)
-    # Leave-one-out on many rows would otherwise put n² numbers in a chunk of one repeat.
-    batch = min(folds, engine.chunk_size(request, None, folds))
-    request, order = engine.weighted_rows_first(request)
-
-    def run(request: Request) -> tuple[Any, ...]:
-        built, pilot, outcome = _prepare(request)
-        status.report(outcome, "x")
-        kernel = functools.partial(_refit, folds=folds, batch=batch)
-        return (
-            *engine.in_chunks(kernel, (built, pilot, seed), repeats, size),
-            seed,
-            built.response.n,
-            order[:rows],
-        )
-
-    result = CrossValidation(*precision.run(run, request))
-    engine.report_failures(result.status, "folds")
-    return result
+    """Fit every fold of every repeat."""
+    loss = loss if callable(loss) else inputs.choice("loss", loss, LOSSES)
+    job = refitter.job(_split, folds, repeats * folds.count)
+    identity = functools.partial(refitter.identify, folds, folds.count, folds.forward, loss)
+    chunk = functools.partial(_chunk, _Error(loss))
+    job = replace(job, chunk=chunk, identity=identity, noun="folds")
+    found = engine.collect(job)
+    parts = (found[name] for name in ["error", "size", "lam", "edf", "status"])
+    again = None
+    if not is_traced(job.shared):
+        again = _Predictions(job, replace(engine, checkpoint=None), refitter.rows)
+    shaped: Any = (a.reshape(repeats, folds.count, *a.shape[1:]) for a in parts)
+    return CrossValidation(*shaped, *(folds, refitter.rows, again))
 
 
-@jax.jit
+_assign = jax.jit(Folds.assign)
+
+
 @precise
-def _prepare(request: Request) -> tuple[Problem, jax.Array, jax.Array]:
-    built = Problem.of(request)
-    solved = built.solve()
-    return built, jax.lax.stop_gradient(solved.solution), built.report(solved).status
+def _split(shared: tuple[Source, Folds], numbers: jax.Array) -> Any:
+    source, folds = shared
+    kept, out = folds.split(numbers)
+    return jax.vmap(source.weighted, (None, 0))(source.task.response.weights, kept), out
 
 
-@functools.partial(jax.jit, static_argnames=("folds", "batch"))
-@precise
-def _refit(
-    shared: tuple[Problem, jax.Array, jax.Array], numbers: jax.Array, folds: int, batch: int
-) -> Any:
-    built, pilot, seed = shared
-    response = built.response
-    assigned = jax.vmap(
-        lambda i: draws.folds(draws.key_for(seed, i), response.n, len(response.y), folds)
-    )(numbers)
-
-    def one(number: jax.Array) -> tuple[jax.Array, ...]:
-        out = assigned[number // folds] == number % folds
-        held, kept = jnp.where(out, response.weights, 0), jnp.where(out, 0, response.weights)
-        criterion = GCV(response.n - out.sum().astype(kept.dtype), held=response.held)
-        solved = solver.solve(built.design.system(response.y, kept, pilot), criterion, response.lam)
-        fit = built.report(solved)
-        residuals = jnp.where(out, response.y - built.design.fitted(solved.solution), 0)
-        error = response.spread**2 * (held @ residuals**2) / held.sum()
-        return (
-            jnp.where(jnp.isnan(fit.edf), jnp.nan, error),
-            held.sum(),
-            fit.lam,
-            fit.edf,
-            fit.status,
-        )
-
-    # All folds of all repeats form one batch, so that they share one Gram product.
-    total = len(numbers) * folds
-    results = jax.lax.map(one, jnp.arange(total, dtype=jnp.int32), batch_size=len(numbers) * batch)
-    return jax.tree.map(lambda a: a.reshape(len(numbers), folds, *a.shape[1:]), results)
+def _chunk(last: Callable[[Any, Any], Block], apply: Apply, shared: Any, numbers: Any) -> Block:
+    changes, out = apply(_split, shared[0], numbers)
+    fits = apply(fit_each, shared[1], changes)
+    return apply(last, shared[1][0], (changes, out, fits))
 
 
-@functools.partial(jax.jit, static_argnames="folds")
-def _assign(
-    seed: jax.Array, number: jax.Array, n: jax.Array, order: jax.Array, folds: int
-) -> jax.Array:
-    assigned = draws.folds(draws.key_for(seed, number), n, len(order), folds)
-    return jnp.zeros_like(assigned).at[order].set(assigned)
+@dataclass(frozen=True)
+class _Error:
+    """The stage that scores each fold."""
+
+    loss: Loss
+
+    def __call__(self, task: Task, batch: tuple[Changes, jax.Array, Block]) -> Block:
+        return each(self._one)(task, batch)
+
+    def _one(self, task: Task, batch: tuple[Changes, jax.Array, Block]) -> Block:
+        (_, out, fit), response, family = batch, task.response, task.family
+        weights, eta = jnp.where(out, response.weights, 0), task.eta(fit["solution"])
+        if self.loss == "deviance" and not family.linear:
+            outcome, theta = Outcome.of(family, response.y, weights), theta_of(fit)
+            total = jnp.sum(outcome.deviance(eta, theta))
+            if family.free:
+                total = total / fit["scale"] - 2 * outcome.saturated(fit["scale"], theta)
+        else:
+            y, mu = response.spread * response.y, response.spread * family.mean(eta)
+            if callable(self.loss):
+                rows = self.loss(y + response.centre, mu + response.centre)
+                if jnp.shape(rows) != y.shape:
+                    raise InputError("loss(y, mu) must return one value per row.")
+            else:
+                rows = jnp.abs(y - mu) ** (1 if self.loss == "absolute" else 2)
+            total = jnp.sum(jnp.where(out, weights * rows, 0))
+        # A mean outside the family's range is infinitely wrong.
+        error = jnp.where(jnp.isnan(total) & ~has_failed(fit["status"]), jnp.inf, total)
+        kept = {name: fit[name] for name in ["lam", "edf", "status"]}
+        error = jnp.where(jnp.isnan(fit["edf"]), jnp.nan, error)
+        return kept | {"error": error / weights.sum(), "size": weights.sum()}
+
+
+@each
+def _predict(task: Task, batch: tuple[Changes, jax.Array, Block]) -> Block:
+    """The linear predictor and its variance at each row, and which rows were left out."""
+    changes, out, fit = batch
+    response, task = task.response, changed(task, changes)
+    weights = task.information(fit["solution"], theta_of(fit))
+    variance = task.design.variances(weights, fit["lam"] / response.lam_unit)
+    eta = response.centre + response.spread * task.eta(fit["solution"])
+    se = jnp.sqrt(fit["scale"] / response.weight_unit * variance)
+    return {"out": out & ~has_failed(fit["status"]), "eta": eta, "se": se}
+
+
+@dataclass(frozen=True, eq=False)
+class _Predictions:
+    """Fits the folds again when their predictions are first wanted, so that none need be kept."""
+
+    job: Job
+    engine: Engine
+    rows: int
+
+    @property
+    def task(self) -> Task:
+        return self.job.shared[1][0]
+
+    @functools.cached_property
+    def link(self) -> AnyArray:
+        """The linear predictor and its standard error, of shape (2, repeats, rows)."""
+        count, done = self.job.shared[0][1].count, 0
+        found = np.full((2, self.job.count // count, self.rows), np.nan, self.job.precision.dtype)
+        job = replace(self.job, chunk=functools.partial(_chunk, _predict))
+        footprint = job.shared[0][0].footprint(own_design=True)
+        for block in self.engine.blocks(replace(job, footprint=footprint)):
+            fit, row = np.nonzero(block["out"])
+            found[:, (done + fit) // count, row] = block["eta"][fit, row], block["se"][fit, row]
+            done += len(block["out"])
+        return found if job.precision.on_host else jnp.asarray(found)

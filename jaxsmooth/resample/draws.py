@@ -1,4 +1,4 @@
-"""Random rows, signs and folds. Padding, chunks and precision do not affect a draw.
+"""Random rows, signs and orders. Padding, chunks and precision do not affect a draw.
 
 Each function fills `size` slots, of which the first `n` are real rows.
 """
@@ -39,18 +39,15 @@ def key_for(seed: jax.Array, replicate: int | jax.Array) -> jax.Array:
 
 
 def rows(key: jax.Array, n: jax.Array, size: int) -> jax.Array:
-    """Row numbers, uniform on 0 to n − 1."""
-    return jax.lax.mulhi(_words(key, size), n.astype(jnp.uint32)).astype(jnp.int32)
+    """Row numbers, uniform on 0 to n − 1. Each slot may have its own n."""
+    limit = jnp.broadcast_to(n.astype(jnp.uint32), size)
+    return jax.lax.mulhi(_words(key, size), limit).astype(jnp.int32)
 
 
-def counts(key: jax.Array, n: jax.Array, size: int) -> jax.Array:
-    """How often each row comes up in n draws with replacement."""
-    real = (jnp.arange(size) < n).astype(jnp.int32)
-    return (
-        jnp.zeros_like(real)
-        .at[rows(key, n, size)]
-        .add(real, mode="promise_in_bounds", wrap_negative_indices=False)
-    )
+def tally(picks: jax.Array, n: jax.Array) -> jax.Array:
+    """How often each row comes up in the first n `picks`."""
+    real = (jnp.arange(len(picks), dtype=jnp.int32) < n).astype(jnp.int32)
+    return jnp.zeros_like(real).at[picks].add(real, mode="clip", wrap_negative_indices=False)
 
 
 def signs(key: jax.Array, size: int) -> jax.Array:
@@ -58,11 +55,16 @@ def signs(key: jax.Array, size: int) -> jax.Array:
     return 1 - 2 * (_words(key, size) >> 31).astype(jnp.int32)
 
 
-def folds(key: jax.Array, n: jax.Array, size: int, count: int) -> jax.Array:
-    """A fold for each row, with sizes that differ by one at most. Other slots get −1."""
-    slot = jnp.arange(size, dtype=jnp.int32)
-    order = jnp.argsort(jnp.where(slot < n, _words(key, size) >> 1, jnp.uint32(1 << 31)))
-    return jnp.where(slot < n, order % count, -1).astype(jnp.int32)
+def exponentials(key: jax.Array, size: int, dtype: Any) -> jax.Array:
+    """Standard exponential variates, none of them zero."""
+    return -jnp.log(((_words(key, size) >> 9).astype(dtype) + 0.5) / (1 << 23))
+
+
+def shuffle(key: jax.Array, n: jax.Array, strata: jax.Array) -> jax.Array:
+    """A permutation of the first n slots that keeps each within its stratum. `strata` ascend."""
+    slot = jnp.arange(len(strata), dtype=jnp.int32)
+    keys = jnp.where(slot < n, strata, slot), _words(key, len(slot)), slot
+    return jax.lax.sort(keys, num_keys=2, is_stable=True)[2]
 
 
 def _words(key: jax.Array, size: int) -> jax.Array:

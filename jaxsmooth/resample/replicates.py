@@ -1,117 +1,223 @@
-"""A batch of refits, and the bands that they give."""
+"""Refits of one model, kept or streamed, and the bands and intervals that they give."""
 
-from dataclasses import field
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
-import jax
 import numpy as np
-from scipy.special import ndtri
 
 from jaxsmooth import inputs
-from jaxsmooth.arrays import STATIC, AnyArray, is_traced, namespace, pytree
-from jaxsmooth.fit import problem
-from jaxsmooth.fit.smooth import Smooth
-from jaxsmooth.resample.bias import CoefficientBias, KnotBias
+from jaxsmooth.arrays import STATIC, AnyArray, each_fit, is_traced, namespace, pytree
+from jaxsmooth.families import Family, Gaussian
+from jaxsmooth.fit.posterior import Quantity
+from jaxsmooth.interval import Interval
+from jaxsmooth.resample import bands, engine
+from jaxsmooth.resample.checkpoint import Block
+from jaxsmooth.resample.engine import Engine, Job
+from jaxsmooth.resample.kinds import Kind, Residual, Wild
+from jaxsmooth.resample.refit import Refitter, theta_of
+from jaxsmooth.resample.statistic import Jackknife, Measure, Statistic
 from jaxsmooth.status import InputError, has_failed
 
-# Bands pass over the new rows in blocks of about this many predictions.
-BLOCK_ELEMENTS = 1 << 21
-# In robust standard deviations: how far from the centre a replicate's curve may count.
-WILDEST = 5
+
+class Subject(Protocol):
+    """The fit that was resampled, as its front end knows it."""
+
+    @property
+    def original(self) -> Any:
+        """The fit itself."""
+
+    @property
+    def record(self) -> Block:
+        """The same, in the form of a replicate."""
+
+    def shown(self, coef: AnyArray) -> AnyArray:
+        """A record's coefficients as the original has them."""
+
+    def linear(self, new: Any, order: int = 0, wrt: Any = None) -> Any:
+        """The `Quantity` that is the linear predictor at new rows, or its derivative."""
+
+    def terms(self, new: Any) -> dict[str, Quantity]:
+        """Each term's contribution to it."""
 
 
-@pytree
-class Interval:
-    """A band around a fit. If it comes from replicates, `n_failed` were left out of it."""
+class _Figures:
+    """What a fit has, or a batch of fits, with the replicate axis first."""
 
-    fit: AnyArray
-    se: AnyArray
-    lower: AnyArray
-    upper: AnyArray
-    n_failed: AnyArray = 0
-
-
-@pytree
-class Replicates:
-    """Refits of one model. `coef`, `lam`, `edf` and `status` have the replicate axis first.
-
-    A batch of them from `jax.vmap` puts its own axes before that.
-
-    Attributes
-    ----------
-    original : Smooth
-        The fit to the data as given.
-    """
-
-    original: Smooth
-    lam: AnyArray
-    edf: AnyArray
-    status: AnyArray
-    _coef: AnyArray
-    _smoother: problem.Smoother
-    _bias: CoefficientBias | KnotBias
-    _local_noise: bool = field(metadata=STATIC)
+    _fits: Block
+    _subject: Subject
 
     @property
     def coef(self) -> AnyArray:
-        """Each replicate's coefficients."""
-        return (
-            self._coef[..., : self.original.coef.shape[-1], 0]
-            if self._smoother.classical
-            else self._coef
-        )
+        """The coefficients."""
+        return self._subject.shown(self._fits["coef"])
+
+    @property
+    def lam(self) -> AnyArray:
+        """One λ per penalty."""
+        return self._fits["lam"]
+
+    @property
+    def edf(self) -> AnyArray:
+        """Effective degrees of freedom."""
+        return self._fits["edf"]
+
+    @property
+    def scale(self) -> AnyArray:
+        """The scale."""
+        return self._fits["scale"]
+
+    @property
+    def theta(self) -> dict[str, AnyArray]:
+        """The family's extra parameters."""
+        return theta_of(self._fits)
+
+    @property
+    def status(self) -> AnyArray:
+        """The outcome, as a `Status`."""
+        return self._fits["status"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Refit(_Figures):
+    """The fit that a statistic is given. A vectorized statistic gets a batch in one of these."""
+
+    _subject: Subject
+    _fits: Block
+
+    def predict(self, new: Any = None, *, scale: str = "response") -> AnyArray:
+        """The mean at new rows, or with scale="link" the linear predictor."""
+        return _family(self._subject, scale).mean(self._values(self._subject.linear(new)))
+
+    __call__ = predict
+
+    def derivative(
+        self, new: Any = None, wrt: Any = None, *, order: int = 1, scale: str = "response"
+    ) -> AnyArray:
+        """The values of the derivative in the predictor `wrt`."""
+        return self._values(_slope(self._subject, new, wrt, order, scale))
+
+    def effects(self, new: Any = None) -> dict[str, AnyArray]:
+        """The values of each term."""
+        return {label: self._values(term) for label, term in self._subject.terms(new).items()}
+
+    def _values(self, quantity: Quantity) -> AnyArray:
+        coef = self._fits["coef"]
+        return quantity.values(coef) if self.status.ndim else quantity.values(coef[None])[0]
+
+
+class Ensemble:
+    """What can be learned from one pass over replicates, whether or not they are kept."""
+
+    _subject: Subject
+    _sampling: bands.Sampling
+    _jackknife: Jackknife | None
+
+    @property
+    def original(self) -> Any:
+        """The fit to the data as given."""
+        return self._subject.original
+
+    def interval(
+        self,
+        new: Any = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        *,
+        scale: str = "response",
+    ) -> Interval:
+        """A confidence band for the true mean: on the link's scale, the fit ± a multiple of `se`.
+
+        se² is the variance over replicates plus the variance of smoothing bias. With penalties it
+        is at least the Bayesian variance. The multiple is the t quantile. If `simultaneous`, it
+        comes from the replicates' largest standardised deviations, to cover all rows at once.
+        """
+
+        def band(one: Ensemble) -> Interval:
+            (link,) = one._bands([one._subject.linear(new)], level, simultaneous)
+            return link.through_link(_family(one._subject, scale))
+
+        return self._unbatched(band)
+
+    def derivative(
+        self,
+        new: Any = None,
+        wrt: Any = None,
+        *,
+        order: int = 1,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        scale: str = "response",
+    ) -> Interval:
+        """The same band for the derivative in the predictor `wrt`."""
+
+        def band(one: Ensemble) -> Interval:
+            slope = _slope(one._subject, new, wrt, order, scale)
+            return one._bands([slope], level, simultaneous)[0]
+
+        return self._unbatched(band)
+
+    def effects(
+        self, new: Any = None, level: float = 0.95, simultaneous: bool = False
+    ) -> dict[str, Interval]:
+        """The same band for each term of a formula."""
+        terms = self._subject.terms(new)
+        return dict(zip(terms, self._bands([*terms.values()], level, simultaneous), strict=True))
+
+    def statistic(self, function: Callable[[Refit], Any], *, vectorized: bool = False) -> Statistic:
+        """Evaluate any Python function of a `Refit`, which returns a number or an array.
+
+        If it is `vectorized`, it gets many fits at once and puts their axis first.
+        """
+        if self._jackknife is None:
+            raise InputError("statistic needs replicates made outside jit, vmap and grad.")
+        if not callable(function):
+            raise InputError(f"statistic takes a function of a fit, not {function!r:.60}.")
+        view = functools.partial(Refit, self._subject)
+        measure = Measure(function, view, inputs.flag("vectorized", vectorized))
+        estimate = measure.one(self._subject.record)
+        influence = functools.partial(self._jackknife.influence, measure, estimate.shape)
+        return Statistic(estimate, measure(self._blocks(), estimate.shape), influence)
+
+    def coef_interval(self, level: float = 0.95, kind: str = "percentile") -> Interval:
+        """A "percentile", "basic" or "bca" interval for each coefficient."""
+        return self.statistic(lambda fit: fit.coef, vectorized=True).interval(level, kind)
+
+    def _blocks(self) -> Iterator[Block]:
+        raise NotImplementedError
+
+    def _unbatched[T](self, function: Callable[[Any], T]) -> T:
+        return function(self)
+
+    def _bands(self, wanted: Sequence[Quantity], level: float, joint: bool) -> list[Interval]:
+        options = inputs.level(level), inputs.flag("simultaneous", joint)
+        return bands.bands(wanted, self._subject.record, self._blocks(), self._sampling, *options)
+
+
+@pytree
+class Replicates(_Figures, Ensemble):
+    """Refits of one model, with the replicate axis first. `jax.vmap` puts its axes before that."""
+
+    _subject: Subject
+    _sampling: bands.Sampling
+    _jackknife: Jackknife | None = field(metadata=STATIC)
+    _fits: Block
 
     @property
     def n_failed(self) -> AnyArray:
         """How many replicates cannot be used."""
         return has_failed(self.status).sum(-1)
 
-    def predict(self, x_new: Any) -> AnyArray:
-        """Each replicate's curve, of shape (replicates, rows)."""
-        if self.status.ndim > 1:
-            return jax.vmap(lambda one: one.predict(x_new))(self)
-        return self._smoother.evaluate(self._read(x_new), self._coef)
-
-    def interval(self, x_new: Any, level: float = 0.95, simultaneous: bool = False) -> Interval:
-        """A confidence band for the true curve: the original fit ± a multiple of `se`.
-
-        se² is the variance over replicates plus the variance of smoothing bias. The multiple is
-        the normal quantile. If `simultaneous`, it is the quantile over replicates of their largest
-        standardised deviation, widened for the error in `se`, so as to cover all rows at once.
-        """
-        if self.status.ndim > 1:
-            return jax.vmap(lambda one: one.interval(x_new, level, simultaneous))(self)
-        level = inputs.level(level)
-        columns = self._read(x_new)
-        fit = self.original(x_new).reshape(-1)
-        xp = namespace(fit)
-        usable = ~has_failed(self.status)
-        if not is_traced(usable) and usable.sum() < 2:
-            raise InputError(f"An interval needs at least 2 usable replicates, not {usable.sum()}.")
-        variances, largest = [], xp.zeros(len(self), fit.dtype)
-        size = max(BLOCK_ELEMENTS // len(self), 1)
-        for start in range(0, max(len(fit), 1), size):
-            block = [column[start : start + size] for column in columns]
-            squares = _deviations(self._smoother.evaluate(block, self._coef), usable) ** 2
-            variances.append(squares.sum(0) / (usable.sum() - 1).astype(fit.dtype))
-            scores = squares / xp.where(variances[-1] > 0, variances[-1], 1)[None]
-            largest = xp.maximum(largest, scores.max(1, initial=0))
-        multiple = float(ndtri((1 + level) / 2))
-        if inputs.flag("simultaneous", simultaneous):
-            multiple = xp.nanquantile(xp.where(usable, largest, np.nan), level) ** 0.5
-            multiple = self._allow_for_noise(multiple.clip(float(ndtri((1 + level) / 2))))
-        se = xp.sqrt(xp.concatenate(variances) + self._bias.variance(self._smoother, columns))
-        return Interval(fit, se, fit - multiple * se, fit + multiple * se, self.n_failed)
+    def predict(self, new: Any = None, *, scale: str = "response") -> AnyArray:
+        """Each replicate's mean, of shape (replicates, rows)."""
+        return self._unbatched(lambda r: Refit(r._subject, r._fits).predict(new, scale=scale))
 
     def __len__(self) -> int:
         return len(self.status)
 
     def __repr__(self) -> str:
-        if (
-            is_traced(self.edf)
-            or getattr(self.edf, "ndim", None) != 1
-            or self.n_failed == len(self)
-        ):
+        if is_traced(self.edf) or np.ndim(self.edf) != 1 or self.n_failed == len(self):
             return f"Replicates(status={self.status!r})"
         low, middle, high = np.nanquantile(np.asarray(self.edf), [0.025, 0.5, 0.975])
         return (
@@ -119,29 +225,72 @@ class Replicates:
             f"median edf {middle:.3g}, 95% in [{low:.3g}, {high:.3g}])"
         )
 
-    def _allow_for_noise(self, z: AnyArray) -> AnyArray:
-        """From a normal quantile to Student's, to first order, for the error in `se` itself.
+    def _blocks(self) -> Iterator[Block]:
+        for start in range(0, len(self), bands.REPLICATES):
+            yield {name: a[start : start + bands.REPLICATES] for name, a in self._fits.items()}
 
-        Where the noise is estimated locally, each point has about n/edf rows to do it with.
-        """
-        edf = self.original.edf
-        df = (self.original.n - edf) / (edf if self._local_noise else 1)
-        return z + (z**3 + z) / (4 * df.clip(1))
-
-    def _read(self, x_new: Any) -> list[AnyArray]:
-        return [column.reshape(-1) for column in problem.read_new(x_new, self._smoother.names)]
+    def _unbatched[T](self, function: Callable[[Any], T]) -> T:
+        if self.status.ndim == 1:
+            return function(self)
+        return each_fit(self, lambda one: one._unbatched(function))
 
 
-def _deviations(curves: AnyArray, usable: AnyArray) -> AnyArray:
-    """Each replicate's distance from the mean, or 0 if it failed, after pulling in wild ones.
+@dataclass(frozen=True, eq=False, repr=False)
+class Stream(Ensemble):
+    """Replicates that are not kept. Each use fits them again, or reads them from its checkpoint.
 
-    A resample that lacks an outlying x must extrapolate to it, and could swamp all the others.
+    Iterating over it gives `Replicates`, a block at a time.
     """
-    xp, count = namespace(curves, usable), usable.sum()
-    ordered = xp.sort(xp.where(usable[:, None], curves, np.inf), axis=0)
-    # A sixth of a normal distribution lies about one standard deviation below its mean.
-    low, high = ordered[count // 6], ordered[count - 1 - count // 6]
-    reach = WILDEST * (high - low) / 2
-    curves = xp.where(usable[:, None], curves - ((low + high) / 2)[None], 0)
-    curves = curves.clip(-reach[None], reach[None])
-    return xp.where(usable[:, None], curves - curves.sum(0)[None] / count.astype(curves.dtype), 0)
+
+    _subject: Subject
+    _sampling: bands.Sampling
+    _jackknife: Jackknife | None
+    _engine: Engine
+    _job: Job
+
+    def __iter__(self) -> Iterator[Replicates]:
+        for block in self._blocks():
+            yield Replicates(self._subject, self._sampling, self._jackknife, block)
+
+    def __repr__(self) -> str:
+        return f"Stream({self._job.count} replicates, not kept)"
+
+    def _blocks(self) -> Iterator[Block]:
+        return engine.regroup(self._engine.blocks(self._job), bands.REPLICATES)
+
+
+def gather(
+    subject: Subject, refitter: Refitter, kind: Kind, job: Job, runner: Engine, keep: bool = True
+) -> Any:
+    """Run a job whose replicates vary as this `kind` of bootstrap makes them."""
+    original, traced = subject.original, is_traced(job.shared)
+    xp, n, edf = namespace(original.edf, kind), 1.0 * original.n, original.edf
+    pooled = kind.changes_y and not isinstance(kind, Wild)
+    df = original.df_scale if pooled else xp.minimum(kind.freedom, n - edf)
+    df = n - edf if isinstance(kind, Residual) else df
+    # Noise that is estimated locally rests on about one row in edf.
+    sampling = bands.Sampling(kind.shortfall, df, df if pooled else xp.minimum(df, (n - edf) / edf))
+    jackknife = None
+    if not traced:
+        jackknife = Jackknife(
+            refitter, kind.units, int(kind.length), replace(runner, checkpoint=None)
+        )
+    if inputs.flag("keep", keep):
+        return Replicates(subject, sampling, jackknife, runner.collect(job))
+    if traced:
+        raise InputError("keep=False cannot be used under jit, vmap or grad.")
+    return Stream(subject, sampling, jackknife, runner, job)
+
+
+def _family(subject: Subject, scale: str) -> Family:
+    """The family whose link leads to this scale."""
+    response = inputs.choice("scale", scale, ["response", "link"]) == "response"
+    return subject.original.family if response else Gaussian()
+
+
+def _slope(subject: Subject, new: Any, wrt: Any, order: int, scale: str) -> Quantity:
+    family, order = _family(subject, scale), inputs.integer("order", order, 1, 3)
+    if family.link == "identity":
+        return subject.linear(new, order, wrt)
+    parts = [subject.linear(new, d, wrt) for d in range(order + 1)]
+    return bands.Slope(parts, family, subject.record["coef"])

@@ -1,0 +1,71 @@
+"""A design and a response: all that it takes to fit, whichever front end made them."""
+
+from dataclasses import field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxsmooth.arrays import STATIC, pytree
+from jaxsmooth.families import Family
+from jaxsmooth.families.outcome import Outcome
+from jaxsmooth.fit.generalized import Generalized
+from jaxsmooth.fit.response import Fit, Response
+from jaxsmooth.fit.solver import Solution, Start
+from jaxsmooth.linalg.mixed import Mixed
+
+
+@pytree
+class Task:
+    """The coefficients are `base` plus the design's. Least squares has its offset taken from y.
+
+    A `glm` reports the Pearson scale, as R's does, without the correction for skewness.
+    """
+
+    design: Any
+    response: Response
+    base: jax.Array
+    aliased: jax.Array
+    mixed: Mixed | None
+    constraints: jax.Array | None
+    offset: jax.Array | None
+    glm: bool = field(default=False, metadata=STATIC)
+
+    @property
+    def family(self) -> Family:
+        """The response's."""
+        return self.response.options.family
+
+    @property
+    def outcome(self) -> Outcome:
+        """The response on its standard scale."""
+        return self.response.outcome
+
+    def solve(self, start: Start | None = None) -> Solution:
+        """Fit, from the `start` that a fit to similar data gives, if there is one."""
+        return self.response.solve(self.design, self.mixed, self.constraints, self.offset, start)
+
+    def report(self, solved: Solution) -> Fit:
+        """A solution in the user's units."""
+        if self.glm and isinstance(solved, Generalized) and not self.family.free:
+            scale = self.outcome.scale(solved.eta, solved.theta, solved.terms.edf, corrected=False)
+            solved = replace(solved, scale=scale)
+        coef = self.base + self.design.coef(self.response.spread * solved.solution)
+        return self.response.report(solved, coef, self.aliased)
+
+    def eta(self, solution: jax.Array) -> jax.Array:
+        """The linear predictor at the rows, on the response's standard scale."""
+        fitted = self.design.fitted(solution)
+        return fitted if self.offset is None else fitted + self.offset
+
+    def information(self, solution: jax.Array, theta: dict[str, Any]) -> jax.Array:
+        """Each row's weight in the covariance."""
+        if self.family.linear:
+            return self.response.weights
+        return self.outcome.information(self.eta(solution), theta)
+
+    def scale(self, solved: Solution) -> jax.Array:
+        """The scale, for the standard response and weights."""
+        if isinstance(solved, Generalized):
+            return solved.scale
+        return solved.terms.rss / jnp.maximum(self.response.n - solved.terms.edf, 1e-6)

@@ -1,0 +1,1 @@
+"""Simulation studies: running them, and what they say of a method."""
