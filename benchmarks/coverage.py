@@ -1,39 +1,79 @@
-"""How often the default 95% band covers the true curve: python benchmarks/coverage.py"""
+"""How often 95% bands cover the true mean: python benchmarks/coverage.py [data sets] [kind]"""
 
+import sys
+import warnings
+
+import jax
 import numpy as np
+from scipy.special import expit
 
 import jaxsmooth as js
 
-DATA_SETS, REPLICATES, N = 1000, 400, 200
+DATA_SETS = int(sys.argv[1]) if sys.argv[1:] else 1000
+KIND = sys.argv[2] if sys.argv[2:] else "pairs"
+REPLICATES = 256
 GRID = np.linspace(0.02, 0.98, 49)
+# Each family's mean from the sum of the curves, centred; and its draw, given the first x too.
+DATA = {
+    "Gaussian, sd 2": ("gaussian", lambda f: f, lambda rng, mu, x: rng.normal(mu, 2)),
+    "Gaussian, sd 0.5 + 3x": ("gaussian", lambda f: f, lambda rng, mu, x: rng.normal(mu, 0.5 + 3 * x)),
+    "Poisson": ("poisson", lambda f: np.exp(1 + f / 5), lambda rng, mu, x: rng.poisson(mu)),
+    "Binomial": ("binomial", lambda f: expit(f / 2), lambda rng, mu, x: rng.binomial(1, mu)),
+}
 
 
-def bumps(x):
-    return 0.2 * x**11 * (10 * (1 - x)) ** 6 + 10 * (10 * x) ** 3 * (1 - x) ** 10
+def curves(X):
+    """Gu and Wahba's functions, the bumps first, less their means."""
+    a, b, c, _ = np.resize(X.T, (4, len(X)))
+    bumps = 0.2 * a**11 * (10 * (1 - a)) ** 6 + 10 * (10 * a) ** 3 * (1 - a) ** 10 - 3.4
+    return bumps if X.shape[1] == 1 else bumps + 2 * np.sin(np.pi * b) + np.exp(2 * c) - 4.5
 
 
-def study(noise, kind):
-    pointwise, simultaneous, widths, edf = [], [], [], []
-    for seed in range(DATA_SETS):
-        rng = np.random.default_rng(seed)
-        x = rng.random(N)
-        y = bumps(x) + noise(x) * rng.standard_normal(N)
-        reps = js.bootstrap(x, y, REPLICATES, kind=kind, seed=seed)
-        band, whole = reps.interval(GRID), reps.interval(GRID, simultaneous=True)
-        error = np.abs(band.fit - bumps(GRID))
-        pointwise.append(error < band.upper - band.fit)
-        simultaneous.append((error < whole.upper - whole.fit).all())
-        widths.append(band.upper - band.lower)
-        edf.append([reps.original.edf, reps.edf.mean()])
-    coverage = 100 * np.mean(pointwise, axis=0)
-    return (
-        f"{coverage.mean():.1f} | {coverage.min():.1f} | {100 * np.mean(simultaneous):.1f} | "
-        f"{np.mean(widths):.2f} | " + " / ".join(f"{e:.1f}" for e in np.mean(edf, axis=0))
-    )
+def table(X):
+    return {f"x{j}": column for j, column in enumerate(X.T)}
 
 
-print("| Noise | Kind | Mean % | Worst x % | Simultaneous % | Width | edf, original / replicates |")
-print("|---|---|---|---|---|---|---|")
-for label, noise in {"sd 2": lambda x: 2, "sd 0.5 + 3x": lambda x: 0.5 + 3 * x}.items():
-    for kind in ["pairs", "residual", "wild"]:
-        print(f"| {label} | {kind} | {study(noise, kind)} |", flush=True)
+def run(label, smooths, n, k):
+    family, mean, draw = DATA[label]
+    formula = "y ~ " + " + ".join(f"s(x{j}, bs='cr', k={k})" for j in range(smooths))
+    others = [np.random.default_rng(j).permutation(GRID) for j in range(1, smooths)]
+    points = np.column_stack([GRID, *others])
+
+    def generate(key):
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        X = rng.random((n, smooths))
+        return table(X) | {"y": draw(rng, mean(curves(X)), X[:, 0]), "seed": rng.integers(2**32)}
+
+    def analyse(data):
+        m, new = js.gam(formula, data, family=family), table(points)
+        reps = m.bootstrap(REPLICATES, kind=KIND, seed=data["seed"])
+        return {
+            "bootstrap": reps.interval(new),
+            "Bayesian": m.interval(new),
+            "bootstrap, joint": reps.interval(new, simultaneous=True),
+            "Bayesian, joint": m.interval(new, simultaneous=True),
+            "figures": np.array([m.edf, np.nanmean(reps.edf), reps.n_failed / REPLICATES]),
+        }
+
+    names = [name + end for name in ("bootstrap", "Bayesian") for end in ("", ", joint")]
+    truth = dict.fromkeys(names, mean(curves(points)))
+    found = js.study(generate, analyse, DATA_SETS, truth=truth, jit=False)
+    both = [(found[name], found[f"{name}, joint"]) for name in ("bootstrap", "Bayesian")]
+    figures = [
+        [100 * each.mean_coverage, 100 * each.coverage.min(), 100 * joint.joint_coverage]
+        for each, joint in both
+    ]
+    cells = [f"{ours:.1f} / {theirs:.1f}" for ours, theirs in zip(*figures, strict=True)]
+    edf, again, failed = found["figures"].mean
+    width = np.median(both[0][0].width / both[1][0].width)
+    cells += [f"{width:.2f}", f"{edf:.1f}, {again / edf - 1:+.0%}", f"{failed:.2%}"]
+    print(f"| {label} | {smooths} | " + " | ".join(cells) + " |", flush=True)
+
+
+warnings.simplefilter("ignore", js.FitWarning)
+print("| Data | Smooths | Mean % | Worst x % | Simultaneous % | Width | edf | Failed |")
+print("|---" * 8 + "|")
+for smooths, n, k in [(1, 200, 20), (4, 400, 10)]:
+    for label, (family, *_) in DATA.items():
+        if family == "gaussian" or KIND not in ("residual", "wild"):
+            run(label, smooths, n * (2 if family == "binomial" else 1), k)

@@ -135,10 +135,11 @@ def _expand(text: str, columns: tuple[str, ...]) -> tuple[Formula, bool]:
                 f"{variable.value}() cannot be part of an interaction.{hint}"
             )
     offsets = tuple(term[0] for term in terms if term[0].calls("offset"))
-    kept = tuple(term for term in terms if term[0] not in offsets)
+    # As in mgcv, smooths follow all parametric terms.
+    kept = sorted((t for t in terms if t[0] not in offsets), key=lambda t: is_smooth(t[0]))
     present = set(itertools.chain([response], *terms))
     removed = tuple(variable for variable in variables if variable not in present)
-    return Formula(response, expansion.intercept, kept, offsets, removed), own in masks
+    return Formula(response, expansion.intercept, (*kept,), offsets, removed), own in masks
 
 
 class _Expansion:

@@ -10,8 +10,7 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxsmooth.arrays import STATIC, pytree
 from jaxsmooth.linalg import cone, tridiagonal
 from jaxsmooth.linalg.frozen import Centre, Frozen, FrozenEvidence
-from jaxsmooth.linalg.gram import sums
-from jaxsmooth.linalg.loops import map_rows
+from jaxsmooth.linalg.gram import quadratic, sums
 from jaxsmooth.linalg.normal import Normal
 from jaxsmooth.linalg.system import Evidence, Landscape, Terms
 
@@ -85,7 +84,7 @@ class Design:
 
     def quadratic(self, matrix: jax.Array) -> jax.Array:
         """x' matrix x for each row."""
-        return map_rows(lambda X: jnp.sum(X @ matrix * X, axis=1), self.columns)
+        return quadratic(self.columns, matrix)
 
     def _around(self, pilot: jax.Array, residual: jax.Array, weights: jax.Array) -> "Dense":
         return self.from_sums(pilot, *sums(self.columns, residual, weights))

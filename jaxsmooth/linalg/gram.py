@@ -1,4 +1,4 @@
-"""X'WX, X'Wr and r'Wr, as one large product when many weight vectors share X and r."""
+"""X'WX, X'Wr and r'Wr, and each x'Mx, as one large product when many weights or M share X."""
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from jax.lax import dynamic_slice_in_dim
 
 from jaxsmooth.arrays import precise
 from jaxsmooth.linalg.hardware import sizes
-from jaxsmooth.linalg.loops import sum_rows
+from jaxsmooth.linalg.loops import map_rows, sum_rows
 
 # Forming the row products costs about as much as this many plain Gram matrices.
 FEWEST_TO_SHARE = 8
@@ -36,11 +36,21 @@ def _shared(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
     position[left, right] = position[right, left] = np.arange(left.size)
 
     def part(start: int | jax.Array, rows: int) -> jax.Array:
-        block = jnp.column_stack([dynamic_slice_in_dim(a, start, rows) for a in (X, r)]).T
-        return dynamic_slice_in_dim(weights, start, rows, 1) @ (block[left] * block[right]).T
+        block = jnp.column_stack([dynamic_slice_in_dim(a, start, rows) for a in (X, r)])
+        return dynamic_slice_in_dim(weights, start, rows, 1) @ _products(block).T
 
-    packed = sum_rows(part, len(X), max(sizes().block_elements // left.size, 32))
+    packed = sum_rows(part, len(X), _block_rows(left.size))
     return packed[:, position[:p, :p]], packed[:, position[p, :p]], packed[:, -1]
+
+
+def _products(block: jax.Array) -> jax.Array:
+    """Z', for some rows."""
+    left, right = np.triu_indices(block.shape[1])
+    return block.T[left] * block.T[right]
+
+
+def _block_rows(products: int) -> int:
+    return max(sizes().block_elements // products, 32)
 
 
 _batchable = custom_vmap(_plain)
@@ -72,4 +82,35 @@ sums.defjvps(
     lambda dX, _, X, r, w: jax.jvp(lambda X: _plain(X, r, w), (X,), (dX,))[1],
     lambda dr, _, X, r, w: jax.jvp(lambda r: _plain(X, r, w), (r,), (dr,))[1],
     lambda dw, _, X, r, w: _plain(X, r, dw),
+)
+
+
+@precise
+def _plain_quadratic(X: jax.Array, matrix: jax.Array) -> jax.Array:
+    return map_rows(lambda X: jnp.sum(X @ matrix * X, axis=1), X)
+
+
+_batchable_quadratic = custom_vmap(_plain_quadratic)
+
+
+@_batchable_quadratic.def_vmap
+@precise
+def _quadratic_vmap(size: int, batched: list[bool], *args: jax.Array) -> tuple[jax.Array, bool]:
+    if batched[0] or size < FEWEST_TO_SHARE:
+        return jax.vmap(_plain_quadratic, [0 if axis else None for axis in batched])(*args), True
+    X, matrices = args
+    left, right = np.triu_indices(X.shape[1])
+    packed = (matrices + jnp.tril(matrices, -1).mT)[:, left, right].T
+    return map_rows(lambda X: _products(X).T @ packed, X, _block_rows(left.size)).T, True
+
+
+@jax.custom_jvp
+def quadratic(X: jax.Array, matrix: jax.Array) -> jax.Array:
+    """x' matrix x for each row of X."""
+    return _batchable_quadratic(X, matrix)
+
+
+quadratic.defjvps(
+    lambda dX, _, X, M: jax.jvp(lambda X: _plain_quadratic(X, M), (X,), (dX,))[1],
+    lambda dM, _, X, M: _plain_quadratic(X, dM),
 )

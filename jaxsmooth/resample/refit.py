@@ -93,8 +93,6 @@ class Source:
             numbers += 4 * rows * dense
         elif task.response.options.method == "LOOCV":
             numbers += 3 * (1 + len(self.lam)) ** 2 * (rows + min(rows, sizes().block_rows) * dense)
-        elif not task.family.linear and task.response.options.method != "fREML":
-            numbers += 2 * min(rows, sizes().block_rows) * dense
         return numbers * self.solution.dtype.itemsize
 
 

@@ -1,5 +1,6 @@
 """Draw many data sets, analyse each, and keep only running sums of the results."""
 
+import collections
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -95,8 +96,7 @@ class _Trial:
     truth: Any
 
     def one(self, seed: jax.Array, number: Any) -> Block:
-        data = self.generate(draws.key_for(seed, number))
-        return self.results(data)
+        return self.results(self.generate(draws.key_for(seed, number)))
 
     def results(self, data: Any) -> Block:
         found = self.analyse(data)
@@ -114,7 +114,9 @@ class _Trial:
         if not named:
             raise InputError("analyse must return at least one result.")
         truth = self.truth(data) if callable(self.truth) else self.truth
-        return block | {f"{k}/truth": a for k, a in _by_name("truth", truth, shapes).items()}
+        block |= {f"{k}/truth": a for k, a in _by_name("truth", truth, shapes).items()}
+        # JAX would sort a plain dict.
+        return collections.OrderedDict(block)
 
     def chunk(self, apply: Apply, seed: AnyArray, numbers: AnyArray) -> Block:
         return apply(self, seed, numbers)
@@ -157,7 +159,7 @@ def _interpreted(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> t
 
     def attempt(number: int) -> Block | InputError:
         with HOST.scope():
-            data = jax.device_get(trial.generate(draws.key_for(seed, number)))
+            data = trial.generate(draws.key_for(seed, number))
             try:
                 return jax.device_get(trial.results(data))
             except InputError as error:
