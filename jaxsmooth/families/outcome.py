@@ -35,7 +35,8 @@ class Outcome:
         cls, family: Family, y: jax.Array, weights: jax.Array, copies: jax.Array | None = None
     ) -> "Outcome":
         """Make the idle rows harmless."""
-        y = jnp.where(weights > 0, y, y[jnp.argmax(weights)])
+        if copies is None:  # Resamples keep y as it is, and so share all that depends on y alone.
+            y = jnp.where(weights > 0, y, y[jnp.argmax(weights)])
         link, start = family.functions.forward, family.start(y, weights)
         tame = start if family.robust else y
         means = [weights @ values / weights.sum() for values in (tame, start, jnp.abs(tame) + 0.5)]

@@ -32,6 +32,11 @@ class Generalized(solver.Solution):
     others: jax.Array
 
 
+class _Memory(NamedTuple):
+    system: Normal
+    converged: jax.Array
+
+
 class _Found(NamedTuple):
     point: jax.Array
     solution: jax.Array
@@ -131,19 +136,24 @@ def _search(task: Selection, given: bool) -> _Found:
     model = task.model
     system, box, converged, identified = _start(task, given)
 
-    def near(point: jax.Array, memory: Normal) -> tuple[search.Objective, Normal]:
+    # Performance iteration has no one objective that its steps could be checked against, so PIRLS
+    # need only converge along with them.
+    unchecked = task.method == "fREML"
+
+    def near(point: jax.Array, memory: _Memory) -> tuple[search.Objective, _Memory]:
         lam, theta = task.lam(point), task.theta(task.others(point))
-        system, converged = pirls.converge(model, memory, lam, theta)
-        objective = task.near(system, point)
-        # Performance iteration has no one objective that its steps could be checked against.
-        shift = objective(point) if task.method == "fREML" else 0
-        return lambda other: objective(other) - jnp.where(converged, shift, jnp.nan), system
+        earlier = model.revalued(memory.system, theta) if model.outcome.family.free else memory.system
+        state = pirls.approach(model, earlier, lam, theta, enough=float(unchecked))
+        objective = task.near(state.system, point)
+        shift = jnp.where(state.close, objective(point) if unchecked else 0, jnp.nan)
+        return lambda other: objective(other) - shift, _Memory(state.system, state.converged)
 
     point, value = box.start, jnp.zeros_like(system.rss)
     if len(point) and not (given and task.method == "GCV"):
         eps = float(jnp.finfo(point.dtype).eps)
-        end = search.descend(near, box, 10 * eps**0.75 * model.outcome.n, system, approximate=True)
-        point, value, system, converged = end.point, end.value, end.memory, end.converged
+        rounding, memory = 10 * eps**0.75 * model.outcome.n, _Memory(system, converged)
+        end = search.descend(near, box, rounding, memory, lambda memory: memory.converged)
+        point, value, system, converged = end.point, end.value, end.memory.system, end.converged
         stopped = task.others((point <= box.lower) | (point >= box.upper))
         converged &= ~(stopped & (jnp.abs(task.others(end.secant.slope)) > STILL_FALLING)).any()
         # The last step is short enough to take unchecked, except along a flat direction.

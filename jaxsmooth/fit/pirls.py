@@ -1,6 +1,7 @@
 """Penalized iteratively reweighted least squares: Newton's method on the deviance, at a given λ."""
 
 import functools
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jaxsmooth.families.outcome import Outcome
 from jaxsmooth.linalg.arrow import Grouped
 from jaxsmooth.linalg.dense import Design
 from jaxsmooth.linalg.normal import Normal
+from jaxsmooth.linalg.stragglers import only_if
 
 MAX_STEPS = 100
 # In units of the scale. A row on the edge of the mean's range marks separation if it is fitted
@@ -48,6 +50,10 @@ class Regression:
             weights = jnp.where(fisher, self.outcome.information(eta, theta), weights)
         return self._system(solution, self.design.gram(weights), score, deviance.sum())
 
+    def revalued(self, system: Normal, theta: Theta) -> Normal:
+        """A system with the deviance that its pilot has under these parameters."""
+        return replace(system, rss=self.outcome.deviance(self.eta(system.pilot), theta).sum())
+
     def first(self, theta: Theta) -> Normal:
         """The model around the family's guess at each mean, with a constant fit as its pilot."""
         outcome, eta = self.outcome, self.outcome.start
@@ -76,26 +82,35 @@ class Regression:
             return jnp.array(False)
         edge = jnp.isinf(outcome.family.functions.forward(outcome.y)) & (outcome.weights > 0)
         eta = self.eta(system.pilot)
-        reach = 2 * jnp.sqrt(unit * self.design.quadratic(system.around(lam).volume_gradient()))
-        deviance = outcome.deviance(eta, theta)
-        limit = outcome.deviance(eta + jnp.where(outcome.y > 0, -reach, reach), theta)
-        close = edge & (deviance < CLOSE * unit)
-        absurd = (close & ~(reach < RUNAWAY * (1 + jnp.abs(eta)))).any()
-        if len(lam):
-            absurd |= jnp.sum(close & ~(limit < ABSURD * unit)) >= REGION
+        close = edge & (outcome.deviance(eta, theta) < CLOSE * unit)
+        arguments = jax.lax.stop_gradient((self, system, lam, theta, eta, close))
+        absurd = only_if(close.any(), lambda: Regression._absurd(*arguments))
         # When every row is on the edge, an estimated scale shrinks along with the deviance.
         exact = system.rss < CLOSE**2 * outcome.weights.max()
         return absurd | (exact & (edge.sum() == jnp.sum(outcome.weights > 0)))
+
+    def _absurd(
+        self, system: Normal, lam: jax.Array, theta: Theta, eta: jax.Array, close: jax.Array
+    ) -> jax.Array:
+        """Whether the limits of the rows that are `close` to the edge lie too far out."""
+        outcome, unit = self.outcome, self.unit(system.rss)
+        reach = 2 * jnp.sqrt(unit * self.design.quadratic(system.around(lam).volume_gradient()))
+        limit = outcome.deviance(eta + jnp.where(outcome.y > 0, -reach, reach), theta)
+        absurd = (close & ~(reach < RUNAWAY * (1 + jnp.abs(eta)))).any()
+        return absurd | ((jnp.sum(close & ~(limit < ABSURD * unit)) >= REGION) & bool(len(lam)))
 
     def _system(self, pilot: jax.Array, G: Any, score: jax.Array, deviance: jax.Array) -> Normal:
         return self.design.from_sums(pilot, G, self.design.transposed(score), deviance)
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
+    """The last accepted system and the next step. It is `close` if that would gain little."""
+
     system: Normal
     value: jax.Array
     step: jax.Array
     fisher: jax.Array
+    close: jax.Array
     converged: jax.Array
     passes: int | jax.Array
 
@@ -121,14 +136,27 @@ def converge(
     theta: Theta,
     constraints: jax.Array | None = None,
 ) -> tuple[Normal, jax.Array]:
-    """From an earlier `system`, find the one around the minimum, and whether it was reached.
+    """From any earlier `system`, find the one around the minimum, and whether it was reached."""
+    state = approach(model, model.revalued(system, theta), lam, theta, constraints)
+    return state.system, state.converged
+
+
+def approach(
+    model: Regression,
+    system: Normal,
+    lam: jax.Array,
+    theta: Theta,
+    constraints: jax.Array | None = None,
+    enough: float = 0.0,
+) -> State:
+    """Step to the minimum, or until the next step would gain `enough` at most, in units of scale.
 
     A step that raises the penalized deviance, or leaves the link's range, is shortened. Where the
     observed information is indefinite, Fisher's stands in for one step.
     """
     eps = float(jnp.finfo(lam.dtype).eps)
 
-    def advance(state: _State) -> _State:
+    def advance(state: State) -> State:
         trial = state.system.pilot + state.step
         system = model.system(trial, theta, state.fisher)
         value = system.rss + system.roughness(trial) @ lam
@@ -136,25 +164,23 @@ def converge(
         gain, unit = step @ system.pull(lam), model.unit(value)
         better = value <= state.value + eps**0.5 * (jnp.abs(value) + unit) + 10 * eps * system.size
         better &= jnp.isfinite(value)
-        sound = jnp.isfinite(gain)
+        sound, newton = jnp.isfinite(gain), better & ~state.fisher
+        converged = newton & (gain <= eps**0.5 * unit + (30 * eps) ** 2 * system.size)
         # The first step comes from an earlier model, and is not worth shortening.
         shorter = jnp.where((state.passes > 0) | (constraints is not None), state.step / 3, 0)
-        return _State(
+        return State(
             jax.tree.map(functools.partial(jnp.where, better), system, state.system),
             jnp.where(better, value, state.value),
             jnp.where(better, jnp.where(sound, step, 0), shorter),
             better & ~sound,
-            better & ~state.fisher & (gain <= eps**0.5 * unit + (30 * eps) ** 2 * system.size),
+            converged | (newton & (gain <= enough * unit)),
+            converged,
             jnp.where(state.fisher & ~sound, MAX_STEPS, state.passes + 1),
         )
 
     start = system.pilot
-    value = model.outcome.deviance(model.eta(start), theta).sum() + system.roughness(start) @ lam
+    value = system.rss + system.roughness(start) @ lam
     value = jnp.where(jnp.isnan(value) | (constraints is not None), jnp.inf, value)
     step, no = jnp.nan_to_num(system.solve(lam, constraints) - start), jnp.array(False)
-    state = jax.lax.while_loop(
-        lambda s: ~s.converged & (s.passes < MAX_STEPS),
-        advance,
-        _State(system, value, step, no, no, 0),
-    )
-    return state.system, state.converged
+    state = State(system, value, step, no, no, no, 0)
+    return jax.lax.while_loop(lambda s: ~s.close & (s.passes < MAX_STEPS), advance, state)

@@ -142,12 +142,13 @@ def descend[T](
     box: Box,
     rounding: jax.Array,
     memory: T,
-    approximate: bool = False,
+    settled: Callable[[T], jax.Array] | None = None,
 ) -> Descent:
     """Projected Newton with backtracking, at one evaluation per pass.
 
     `near` gives the objective around a point, and may keep a `memory` of the last accepted one. If
-    its Hessian is `approximate`, the change in slope from step to step corrects it.
+    it runs an iteration of its own, the descent goes on until that has `settled`, and its Hessian
+    is taken as approximate: the change in slope from step to step corrects it.
     """
     start, lower, upper = box
     # Convergence is quadratic, so a last step this short leaves an error of √eps.
@@ -172,15 +173,16 @@ def descend[T](
         better = (value <= state.value + rounding) & jnp.isfinite(step).all()
         step = jnp.where(better, step, state.step / 4)
         converged = jnp.abs(step).max() < tolerance
-        if approximate:
-            converged |= better & (size @ jnp.abs(step) < tolerance**2)
+        flat = better & (size @ jnp.abs(step) < tolerance**2)
         new = trial, value, memory, secant
         old = state.point, state.value, state.memory, state.secant
         point, value, memory, secant = jax.tree.map(functools.partial(jnp.where, better), new, old)
+        if settled:
+            converged = (converged | flat) & settled(memory)
         return Descent(point, value, step, memory, secant, converged, state.passes + 1)
 
     still = jnp.zeros_like(start)
-    secant = _Secant(still, jnp.diag(still), jnp.diag(still)) if approximate else None
+    secant = _Secant(still, jnp.diag(still), jnp.diag(still)) if settled else None
     state = Descent(
         start, jnp.array(jnp.inf, start.dtype), still, memory, secant, jnp.array(False), 0
     )

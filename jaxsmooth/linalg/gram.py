@@ -37,9 +37,9 @@ def _shared(X: jax.Array, r: jax.Array, weights: jax.Array) -> Sums:
 
     def part(start: int | jax.Array, rows: int) -> jax.Array:
         block = jnp.column_stack([dynamic_slice_in_dim(a, start, rows) for a in (X, r)])
-        return dynamic_slice_in_dim(weights, start, rows, 1) @ _products(block).T
+        return _products(block) @ dynamic_slice_in_dim(weights, start, rows, 1).T
 
-    packed = sum_rows(part, len(X), _block_rows(left.size))
+    packed = sum_rows(part, len(X), _block_rows(left.size)).T
     return packed[:, position[:p, :p]], packed[:, position[p, :p]], packed[:, -1]
 
 

@@ -49,3 +49,8 @@ def iterate[T](unfinished: Callable[[T], jax.Array], advance: Callable[[T], T], 
         return jax.lax.while_loop(lambda s: jax.vmap(unfinished)(s).any(), some, state), every
 
     return loop(list(traced.consts), state)
+
+
+def only_if(needed: jax.Array, test: Callable[[], jax.Array]) -> jax.Array:
+    """`needed & test()`, where a batch runs the test for just the members that need it."""
+    return iterate(lambda s: s[0], lambda s: (s[1], test()), (needed, jnp.array(False)))[1]

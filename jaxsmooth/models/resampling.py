@@ -86,7 +86,7 @@ class Resampled(Scored):
         drawn = kinds.read(kind, refitter, draws.read_seed(seed), cluster, strata, block, time)
         if cluster is not None:
             _require_shared_effects(m, drawn.units)
-        job = refitter.job(kinds.draw_each, drawn, count, drawn.changes_y)
+        job = refitter.job(kinds.draw_each, drawn, count, [drawn.changing], warm=True)
         return gather(Subject.of(m), refitter, drawn, job, engine, keep)
 
     def refit(
@@ -106,7 +106,7 @@ class Resampled(Scored):
         m, engine = self._holding(lam), Engine.read(run)
         given = _read_batches(m, y=y, weights=weights, counts=counts)
         refitter, count = subject.refitter(m), len(next(iter(given.values())))
-        job = refitter.job(refit.given_each, None, count, "y" in given, given)
+        job = replace(refitter.job(refit.given_each, None, count, given, "counts" in given), given=given)
         like = kinds.Parametric if given.keys() == {"y"} else kinds.Pairs
         units = Units.read(refitter.weights, refitter.rows)
         return gather(Subject.of(m), refitter, like(None, units, np.int32(1)), job, engine)

@@ -102,7 +102,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit every fold of every repeat."""
     loss = loss if callable(loss) else inputs.choice("loss", loss, LOSSES)
-    job = refitter.job(_split, folds, repeats * folds.count)
+    job = refitter.job(_split, folds, repeats * folds.count, ["weights"])
     identity = functools.partial(refitter.identify, folds, folds.count, folds.forward, loss)
     chunk = functools.partial(_chunk, _Error(loss))
     job = replace(job, chunk=chunk, identity=identity, noun="folds")

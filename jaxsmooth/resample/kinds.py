@@ -25,7 +25,7 @@ class Kind:
     units: Units
     length: AnyArray
 
-    changes_y = False
+    changing = "weights"
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""
@@ -78,7 +78,7 @@ class Blocks(Kind):
 class Parametric(Kind):
     """A new response from the fitted distribution."""
 
-    changes_y = True
+    changing = "y"
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""
@@ -111,7 +111,7 @@ class Residual(Parametric):
 class Wild(Kind):
     """Each unit's own residuals with a random sign, which preserves unequal noise."""
 
-    changes_y = True
+    changing = "y"
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""

@@ -4,7 +4,7 @@ Drawing and fitting compile apart, so every kind of replicate shares one of two 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -115,19 +115,24 @@ class Refitter:
         stage: Callable[[Any, Any], Changes],
         plan: Any,
         count: int,
-        changes_y: bool = False,
-        given: Block | None = None,
+        changing: Collection[str],
+        warm: bool = False,
     ) -> Job:
-        """Fit what `stage((source, plan), batch)` makes of each replicate."""
-        source = self.source
-        task, start = source.task, Start(source.solution, source.lam)
-        only_y = changes_y and "weights" not in (given or ())
-        if only_y and _diagonalises(task) and not is_traced(source, plan):
+        """Fit what `stage((source, plan), batch)` makes of each replicate.
+
+        That is `changing` "y", "weights" or both. A search that is not `warm` starts as a single
+        fit's does, and so ends at the same one of any several minima.
+        """
+        source, task = self.source, self.source.task
+        if set(changing) == {"y"} and _diagonalises(task) and not is_traced(source, plan):
             task = replace(task, design=self.precision.run(_spectral, task))
-        shared = (source, plan), (task, None if changes_y else start)
+        # For least squares with one λ, the start is a mere pilot.
+        warm |= task.family.linear and len(source.lam) < 2 and not isinstance(task.design, Grouped)
+        start = Start(source.solution, source.lam) if warm and "y" not in changing else None
+        shared = (source, plan), (task, start)
         identity = functools.partial(self.identify, type(plan).__name__, plan)
         footprint = source.footprint()
-        return Job(_Chunk(stage), shared, count, footprint, self.precision, identity, given)
+        return Job(_Chunk(stage), shared, count, footprint, self.precision, identity)
 
     def identify(self, *others: Any) -> Any:
         """What a checkpoint knows a job by."""

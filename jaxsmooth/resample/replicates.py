@@ -15,7 +15,7 @@ from jaxsmooth.interval import Interval
 from jaxsmooth.resample import bands, engine
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.engine import Engine, Job
-from jaxsmooth.resample.kinds import Kind, Residual, Wild
+from jaxsmooth.resample.kinds import Kind, Parametric, Residual
 from jaxsmooth.resample.refit import Refitter, theta_of
 from jaxsmooth.resample.statistic import Jackknife, Measure, Statistic
 from jaxsmooth.status import InputError, has_failed
@@ -265,7 +265,7 @@ def gather(
     """Run a job whose replicates vary as this `kind` of bootstrap makes them."""
     original, traced = subject.original, is_traced(job.shared)
     xp, n, edf = namespace(original.edf, kind), 1.0 * original.n, original.edf
-    pooled = kind.changes_y and not isinstance(kind, Wild)
+    pooled = isinstance(kind, Parametric)
     df = original.df_scale if pooled else xp.minimum(kind.freedom, n - edf)
     df = n - edf if isinstance(kind, Residual) else df
     # Noise that is estimated locally rests on about one row in edf.

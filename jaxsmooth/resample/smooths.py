@@ -68,7 +68,7 @@ def bootstrap(
     count, seed = inputs.integer("replicates", replicates, 1, MAX_REPLICATES), draws.read_seed(seed)
     subject, refitter = _fit((x, y, weights, lam, basis, k, period), seed, options, select, shape)
     drawn = kinds.read(kind, refitter, seed, cluster, strata, block, time)
-    job = refitter.job(kinds.draw_each, drawn, count, drawn.changes_y)
+    job = refitter.job(kinds.draw_each, drawn, count, [drawn.changing], warm=True)
     return gather(subject, refitter, drawn, job, engine, keep)
 
 

@@ -178,7 +178,7 @@ class Jackknife:
             order = np.lexsort([np.random.default_rng(0).random(count), first])
         in_order = np.arange(count) * groups // count
         group = np.append(in_order[np.argsort(order)], -1).astype(np.int32)
-        job = self.refitter.job(_delete, _Deletions(group[units.of_row]), groups)
+        job = self.refitter.job(_delete, _Deletions(group[units.of_row]), groups, ["weights"], True)
         values = measure(self.engine.blocks(job), shape)
         values = np.where(np.isfinite(values), values, np.nan)
         # Strata that are too small for groups of their own are pooled.
