@@ -13,7 +13,7 @@ R = stored("smooths")
 PACKAGES = {"quakes": "datasets", "mcycle": "MASS"}
 FITTED = 1e-5  # of sd(y)
 EDF = 1e-4
-LOCAL_MINIMUM = "tied-ps"
+LOCAL_MINIMUM = "trap-ps"
 
 
 def fit_case(case):

@@ -27,21 +27,28 @@ for (bs in c("tp", "cr", "ps"))
   cases[[paste0("mcycle-", bs)]] <- c(list(data = "mcycle", x = "times", y = "accel"),
                                       answer(MASS::mcycle$times, MASS::mcycle$accel, bs, 20))
 
-set.seed(1)
-n <- 150
-draw <- function(x, f, sd) list(x = signif(x, 6), y = signif(f(x) + rnorm(n, sd = sd), 6))
+# The size of other tests' data, so that all share what is compiled.
+n <- 200
+draw <- function(x, f, sd) list(x = signif(x, 6), y = signif(f(x) + rnorm(length(x), sd = sd), 6))
 bumps <- function(x) 0.2 * x^11 * (10 * (1 - x))^6 + 10 * (10 * x)^3 * (1 - x)^10
-data <- list(
+simulate <- function(n) list(
   bumps = draw(runif(n), bumps, 2),
   skewed = draw(rlnorm(n, 3, 0.8), function(x) sin(2 * log(x)), 0.3),
   tied = draw(round(runif(n, -2, 2), 1) + 0.01 * (seq_len(n) %% 7 == 0), function(x) cos(pi * x), 0.5),
   weighted = c(draw(runif(n), function(x) sin(2 * pi * x), 0.4), list(weights = signif(rexp(n), 3)))
 )
+set.seed(1)
+trap <- simulate(150)$tied
+data <- simulate(n)
 add <- function(name, set, ...) {
   cases[[name]] <<- c(list(data = set), do.call(answer, c(data[[set]], list(...))))
 }
-for (set in names(data)) for (bs in c("cr", "ps", "tp", "cc")) add(paste0(set, "-", bs), set, bs = bs, k = 12)
-for (bs in c("cr", "ps", "cc")) add(paste0("fixed-", bs), "weighted", bs = bs, k = 12, sp = 3)
+for (set in names(data)) for (bs in c("cr", "ps", "tp", "cc")) add(paste0(set, "-", bs), set, bs = bs, k = 20)
+for (bs in c("cr", "ps", "cc")) add(paste0("fixed-", bs), "weighted", bs = bs, k = 20, sp = 3)
+
+# Here mgcv stops at a local minimum.
+data$trap <- trap
+add("trap-ps", "trap", bs = "ps", k = 12)
 
 data$months <- draw(sample(12, n, TRUE), function(x) cos(pi * x / 6), 0.5)
 add("months-cc", "months", bs = "cc", k = 8, period = c(0.5, 12.5))
