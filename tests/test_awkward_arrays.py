@@ -62,10 +62,10 @@ def test_penalized_fit_survives_an_offset_y(sine):
 
 def test_zero_weights_drop_rows(sine):
     x, y = sine
-    basis, keep = js.bases.cubic_regression(x), np.arange(200) % 2 == 0
+    basis, keep = js.bases.cubic_regression(x), np.arange(200) % 40 > 0
     fit = js.smooth(x, np.where(keep, y, 1e12), weights=keep)
     dropped = js.penalized_fit(basis(x[keep]), y[keep], basis.penalties)
-    assert fit.n == dropped.n == 100
+    assert fit.n == dropped.n == 195
     assert_allclose([*fit.lam, fit.scale], [*dropped.lam, dropped.scale], rtol=1e-5)
 
 
@@ -81,9 +81,9 @@ def test_ties_and_order(sine, name):
 @pytest.mark.parametrize("name", ["cr", "ps", "tp"])
 def test_few_distinct_x_reduce_k(sine, name):
     x, y = sine
-    with pytest.warns(js.FitWarning, match="x has only 6 distinct values, so k is reduced"):
-        fit = js.smooth((6 * x).astype(int), y, basis=name)
-    assert_allclose(fit.coef, js.smooth(np.floor(6 * x), y, basis=name, k=6).coef)
+    with pytest.warns(js.FitWarning, match="x has only 20 distinct values, so k is reduced"):
+        fit = js.smooth((20 * x).astype(int), y, basis=name, k=50)
+    assert_allclose(fit.coef, js.smooth(np.floor(20 * x), y, basis=name, k=20).coef)
 
 
 @pytest.mark.parametrize("name", ["cr", "ps", "tp"])
@@ -131,9 +131,9 @@ def test_band_is_wide_in_a_gap(sine, name):
 
 
 def test_interpolation_is_flagged():
-    x = np.linspace(0, 1, 8)
+    x = np.linspace(0, 1, 20)
     with pytest.warns(js.FitWarning, match="interpolates"):
-        assert js.smooth(x, np.sin(6 * x), k=8).status == js.Status.INTERPOLATING
+        assert js.smooth(x, np.sin(6 * x), k=20).status == js.Status.INTERPOLATING
 
 
 @every_basis
@@ -162,7 +162,7 @@ def test_identical_predictors_are_named(sine, jitter):
     with pytest.warns(js.FitWarning) as caught:
         fit = js.smooth(both, y, k=10)
     assert "x[:, 0] and x[:, 1]" in str(caught[0].message)
-    assert_allclose(fit(both), js.smooth(x, y, k=10)(x), atol=0.1)
+    assert_allclose(fit(both), js.smooth(x, y)(x), atol=0.1)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])

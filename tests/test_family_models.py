@@ -86,12 +86,11 @@ def test_optimum_on_the_edge_of_the_range_is_flagged():
 
 
 def test_zero_weights_are_absent_rows():
-    kept = SIM.c > 0.5
+    kept = SIM.index % 16 > 0
     spoilt = SIM.assign(count=SIM["count"].where(kept, -5))
-    m = poisson(spoilt, weights=1.0 * kept)
-    fit = js.penalized_fit(
-        m.design_matrix()[kept], SIM["count"][kept], m.penalties, family="poisson", method="REML"
-    )
+    options = {"family": "poisson", "method": "REML"}
+    m = js.gam("count ~ te(a, b) + s(g, bs = 're')", spoilt, weights=1.0 * kept, **options)
+    fit = js.penalized_fit(m.design_matrix()[kept], SIM["count"][kept], m.penalties, **options)
     assert m.n == kept.sum()
     assert_allclose(m.fitted[kept], fit.fitted, rtol=1e-4)
     assert_allclose([m.edf, m.score], [fit.edf, fit.score], rtol=1e-4)
@@ -129,7 +128,7 @@ def test_identical_predictors_are_named():
 
 
 def test_underdispersed_counts_reach_the_poisson_limit():
-    m = js.glm("trials ~ a", SIM.assign(trials=SIM.trials // 4 + 2), family="nb")
+    m = js.glm("trials ~ f + a", SIM.assign(trials=SIM.trials // 4 + 2), family="nb")
     assert_allclose(m.loglik, m.update(family="poisson").loglik, rtol=1e-8)
 
 
@@ -139,7 +138,7 @@ def test_custom_family_equals_the_built_in_one():
         return kernel + gammaln(y + size) - gammaln(size) - gammaln(y + 1)
 
     family = js.families.custom(loglik, link="log", parameters={"size": 1}, counts=True)
-    ours, known = (js.glm("clumped ~ a", SIM, family=f) for f in (family, "nb"))
+    ours, known = (js.glm("clumped ~ f + a", SIM, family=f) for f in (family, "nb"))
     assert_allclose(ours.coef, known.coef, rtol=1e-5)
     assert_allclose(
         [ours.aic, ours.deviance, ours.theta["size"]],
@@ -148,10 +147,10 @@ def test_custom_family_equals_the_built_in_one():
     )
 
     def loss(p):
-        mu = np.exp(p[0] + p[1] * SIM.a)
-        return -stats.nbinom.logpmf(SIM.clumped, p[2], p[2] / (p[2] + mu)).sum()
+        mu = np.exp(p[0] + p[1] * (SIM.f == "q") + p[2] * (SIM.f == "r") + p[3] * SIM.a)
+        return -stats.nbinom.logpmf(SIM.clumped, p[4], p[4] / (p[4] + mu)).sum()
 
-    at, steps = np.append(ours.coef, ours.theta["size"]), 1e-3 * np.eye(3)
+    at, steps = np.append(ours.coef, ours.theta["size"]), 1e-3 * np.eye(5)
     hessian = [
         [loss(at + u + v) - loss(at + u - v) - loss(at - u + v) + loss(at - u - v) for u in steps]
         for v in steps
@@ -165,7 +164,7 @@ def test_custom_family_equals_the_built_in_one():
     [("y", "gaussian", "ML"), ("y", "gaussian", "GCV"), ("count", "poisson", "REML")],
 )
 def test_many_levels_give_the_dense_fit(y, family, method, monkeypatch):
-    formula = f"{y} ~ s(g, bs = 're') + f + s(b, bs = 'cr', k = 6)"
+    formula = f"{y} ~ s(g, bs = 're') + f + s(b, bs = 'cr')"
     options = {"family": family, "method": method, "weights": SIM.w.where(SIM.g != "c", 0)}
     dense = js.gam(formula, SIM, **options)
     monkeypatch.setattr(layout, "MANY_LEVELS", 5)
@@ -221,7 +220,7 @@ def test_difference_between_smooths_has_a_simultaneous_band():
 
 
 def test_quantile_residuals_are_normal_under_the_right_family():
-    right = js.glm("clumped ~ ns(a, 3) + ns(b, 5)", SIM, family="nb")
+    right = js.glm("clumped ~ poly(a, 2) + sin(8 * b)", SIM, family="nb")
     assert stats.kstest(right.quantile_residuals(), "norm").pvalue > 0.1
     assert right.update(family="poisson").quantile_residuals().std() > 1.4
 
@@ -248,7 +247,7 @@ def test_nested_models_are_tested_by_deviance():
 
 def test_incomparable_likelihoods_are_refused():
     data = SIM.assign(count=SIM["count"] + 1)
-    counts = js.glm("count ~ a", data, family="poisson")
+    counts = js.gam("count ~ s(a) + s(b)", data, family="poisson")
     for other, message in [
         (counts.update(family="gamma"), "probabilities with densities"),
         (counts.update(family="quasipoisson"), "no likelihood"),
@@ -257,7 +256,7 @@ def test_incomparable_likelihoods_are_refused():
         with pytest.raises(js.InputError, match=message):
             js.compare(counts, other)
     with pytest.raises(js.InputError, match="probabilities with densities"):
-        js.compare(js.glm("rain ~ a", SIM, family="tweedie"), js.lm("rain ~ a", SIM))
+        js.compare(js.gam("rain ~ s(a) + s(b)", SIM, family="tweedie"), js.lm("rain ~ a", SIM))
 
 
 def test_normal_model_of_counts_is_judged_by_probabilities():

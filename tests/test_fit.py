@@ -80,11 +80,11 @@ def test_overlapping_penalties_are_selected_jointly():
 
 def test_no_penalty_is_least_squares(sine):
     x, y = sine
-    X = np.vander(x, 4)
+    X = np.vander(x, 5)
     fit = js.penalized_fit(X, y, [], offset=np.exp(x))
     assert_allclose(fit.coef, np.linalg.lstsq(X, y - np.exp(x))[0], rtol=1e-10)
     assert_allclose(fit.fitted, X @ fit.coef + np.exp(x), atol=1e-12)
-    assert_allclose(fit.edf, 4)
+    assert_allclose(fit.edf, 5)
 
 
 def test_aliased_column_is_zero_and_flagged(sine):

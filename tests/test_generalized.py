@@ -65,7 +65,7 @@ def test_some_lam_are_held(x64):
     [("y ~ te(a, b)", "gaussian", "ML"), ("count ~ te(a, b) + s(g, bs = 're')", "poisson", "REML")],
 )
 def test_penalized_fit_takes_overlapping_penalties(formula, family, method):
-    m = js.gam("y ~" + formula.split("~")[1], SIM, lam=1.0)
+    m = js.gam(formula, SIM, family=family, method=method)
     y = SIM[formula.split()[0]]
     fit = js.penalized_fit(m.design_matrix(), y, m.penalties, family=family, method=method)
     assert_matches(fit, fit.fitted, by_mgcv(formula, family, method))

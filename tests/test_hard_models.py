@@ -10,7 +10,7 @@ from scipy import special
 
 import jaxsmooth as js
 
-N = 200
+N = 240
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_a_level_of_zeros_leaves_the_others_alone(data, rng, family, method):
     kept = data.f != "r"
     data["y"] = rng.poisson(np.exp(3 + np.sin(14 * data.a))) * kept
     with pytest.warns(js.FitWarning, match="Separation"):
-        m = js.gam("y ~ f + s(a)", data, family=family, method=method)
+        m = js.gam("y ~ f + s(a) + s(b, bs = 'cr', k = 8)", data, family=family, method=method)
     with pytest.warns(js.FitWarning, match="Aliased"):
         without = m.update(weights=1.0 * kept)
     assert_allclose(m.fitted[kept], without.fitted[kept], rtol=1e-3)
@@ -112,7 +112,7 @@ def test_prediction_for_a_new_level_adds_the_variance_between_levels(data, rng):
     m = js.gam("y ~ s(factor(g), bs = 're')", data, method="REML")
     groups = data.groupby("g").y
     within = groups.var().mean()
-    between = groups.mean().var() - within / 5
+    between = groups.mean().var() - within / (N / 40)
     expected = within + between + groups.mean().var() / 40
     assert_allclose(m.interval({"g": [99]}, kind="prediction").se ** 2, expected, rtol=1e-4)
     assert m.interval({"g": [3]}, kind="prediction").se ** 2 < 1.3 * within

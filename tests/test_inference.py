@@ -79,7 +79,7 @@ def test_additive_model_equals_mgcv(case):
 
 
 def test_gam_is_the_array_smooth(sine):
-    x, y = sine
+    x, y = (column[:60] for column in sine)
     for method in ["GCV", "LOOCV"]:
         m = js.gam("y ~ s(x, k = 20, bs = 'cr')", {"x": x, "y": y}, method=method)
         fit = js.smooth(x, y, method=method)

@@ -80,7 +80,7 @@ def test_large_basis_keeps_its_smoothest_directions_penalised(sine, convert):
 
 def test_traced_penalty_has_the_right_gradient(sine, x64):
     x, y = sine
-    basis = js.bases.cubic_regression(x, 8)
+    basis = js.bases.cubic_regression(x)
 
     def edf(t):
         return js.penalized_fit(basis(x), y, t * basis.penalties, lam=2.0).edf

@@ -33,7 +33,7 @@ def test_gradient_through_the_selection_of_lam(sine, name):
     direction = np.random.default_rng(1).standard_normal((3, 200)) * [[1e-2], [1], [1]]
 
     def loss(x, y, w):
-        fit = js.smooth(x, y, weights=w, basis=name, k=10)
+        fit = js.smooth(x, y, weights=w, basis=name)
         return (fit(GRID) ** 2).sum() + fit.edf
 
     gradient = jax.jit(jax.grad(loss, (0, 1, 2)))(*data)
@@ -89,12 +89,13 @@ def test_import_changes_no_setting():
 
 def test_new_data_do_not_compile_again(sine, compilations):
     x, y = sine
-    js.bootstrap(x, y, 300, k=9).interval(GRID), js.smooth(x, y, k=9)
-    assert compilations
+    js.bootstrap(x, y, 300).interval(GRID), js.smooth(x, y)
     compilations.clear()
-    js.bootstrap(x[:195], y[:195], 700, k=9, seed=3).interval(GRID[:3])
-    js.smooth(2 * x[:197], y[:197], k=9, weights=x[:197])
+    js.bootstrap(x[:195], y[:195], 700, seed=3).interval(GRID[:3])
+    js.smooth(2 * x[:197], y[:197], weights=x[:197])
     assert not compilations
+    jax.jit(lambda t: -t)(1.0)
+    assert compilations
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -131,9 +132,12 @@ def test_large_batch_finishes_its_slowest_members():
     assert (jax.vmap(jax.vmap(total))(limits) == limits * (limits + 1) // 2).all()
 
 
-def test_accelerator_sizes_give_the_same_replicates(monkeypatch):
+def test_accelerator_sizes_give_the_same_replicates(monkeypatch, compilations):
     x, y, _ = js.datasets.gu_wahba(1100, terms=2)
     expected = js.bootstrap(x, y, 2000, k=8)
     monkeypatch.setattr(hardware, "CPU", hardware.ACCELERATOR)
-    jax.clear_caches()
-    np.testing.assert_allclose(js.bootstrap(x, y, 2000, k=8).coef, expected.coef, atol=1e-7)
+    compilations.clear()
+    # The kernels set this themselves. Set outside, it has them traced afresh, with the new sizes.
+    with jax.default_matmul_precision("highest"):
+        assert_allclose(js.bootstrap(x, y, 2000, k=8).coef, expected.coef, atol=1e-7)
+    assert len(compilations) >= 2
