@@ -16,7 +16,11 @@ GRID = np.linspace(0.02, 0.98, 49)
 # Each family's mean from the sum of the curves, centred; and its draw, given the first x too.
 DATA = {
     "Gaussian, sd 2": ("gaussian", lambda f: f, lambda rng, mu, x: rng.normal(mu, 2)),
-    "Gaussian, sd 0.5 + 3x": ("gaussian", lambda f: f, lambda rng, mu, x: rng.normal(mu, 0.5 + 3 * x)),
+    "Gaussian, sd 0.5 + 3x": (
+        "gaussian",
+        lambda f: f,
+        lambda rng, mu, x: rng.normal(mu, 0.5 + 3 * x),
+    ),
     "Poisson": ("poisson", lambda f: np.exp(1 + f / 5), lambda rng, mu, x: rng.poisson(mu)),
     "Binomial": ("binomial", lambda f: expit(f / 2), lambda rng, mu, x: rng.binomial(1, mu)),
 }

@@ -1,4 +1,4 @@
-"""The bootstrap and cross-validation against one fit at a time."""
+"""The bootstrap and cross-validation of arrays, against one fit at a time."""
 
 import tracemalloc
 
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import direct
+from scipy import stats
 
 import jaxsmooth as js
 from jaxsmooth.resample import draws
@@ -18,14 +19,17 @@ def key(seed, replicate):
     return draws.key_for(draws.read_seed(seed), replicate)
 
 
+def counts_of(seed, replicate, n=200):
+    return np.bincount(draws.rows(key(seed, replicate), np.int32(n), n), minlength=n)
+
+
 @pytest.mark.parametrize("name", ["cr", "ss"])
 def test_pairs_replicate_is_a_fit_to_its_rows(sine, name):
     x, y = sine
     reps = js.bootstrap(x, y, 5, basis=name, seed=4)
     assert len(np.unique(reps.lam)) == 5
     for i in range(5):
-        counts = np.asarray(draws.counts(key(4, i), np.int32(200), 200))
-        assert counts.sum() == 200
+        counts = counts_of(4, i)
         fit = js.smooth(x, y, basis=name, weights=counts, lam=reps.lam[i])
         assert_allclose(reps.predict(GRID)[i], fit(GRID), atol=1e-8)
         assert_allclose(reps.coef[i], fit.coef, atol=1e-8)
@@ -54,18 +58,39 @@ def test_duplicated_rows_do_not_undersmooth(sine):
 
 
 @pytest.mark.parametrize("name", ["cr", "ss"])
-def test_band_adds_the_bias_variance(sine, name):
-    x, y = sine[0].round(2), sine[1]
-    reps = js.bootstrap(x, y, 300, basis=name, kind="wild", lam=js.smooth(x, y, basis=name).lam)
+def test_band_is_no_narrower_than_the_replicates_or_the_posterior(sine, name):
+    x = sine[0].round(2)
+    y = np.sin(2 * np.pi * x) + x * np.random.default_rng(1).standard_normal(200)
+    reps, new = js.bootstrap(x, y, 300, basis=name, kind="wild"), np.unique(x)[::9]
     basis = js.bases.cubic_regression(x) if name == "cr" else js.bases.smoothing_spline(x)
-    fit = direct(basis(x), y, basis.penalties, reps.original.lam)
-    covariance = reps.original.scale * (fit.inverse - fit.inverse @ fit.gram @ fit.inverse)
-    new = np.unique(x)[::9]
-    se = np.sqrt(reps.predict(new).var(0, ddof=1) + np.diag(basis(new) @ covariance @ basis(new).T))
-    band = reps.interval(new, level=0.9)
+    covariance = (
+        reps.original.scale * direct(basis(x), y, basis.penalties, reps.original.lam).inverse
+    )
+    posterior = np.sqrt(np.diag(basis(new) @ covariance @ basis(new).T))
+    assert_allclose(reps.original.interval(new).se, posterior, rtol=1e-6)
+    spread = reps.predict(new).std(0, ddof=1) * np.sqrt(200 / 199)
+    assert 0 < np.mean(spread > posterior) < 1
+    band, se = reps.interval(new, level=0.9), np.maximum(spread, posterior)
     assert_allclose(band.se, se, rtol=1e-6)
-    assert_allclose(band.upper, reps.original(new) + 1.6448536 * se, atol=1e-6)
+    multiple = stats.t.ppf(0.95, 200 - reps.original.edf)
+    assert_allclose(band.upper, reps.original(new) + multiple * se, atol=1e-6)
     assert (reps.interval(new, level=0.9, simultaneous=True).upper > band.upper).all()
+
+    slope = reps.derivative(new)
+    assert_allclose(slope.fit, reps.original.derivative(new), atol=1e-8)
+    # A smoothing spline's prior also lets it bend between the knots.
+    least = np.sqrt(np.diag(basis(new, 1) @ covariance @ basis(new, 1).T))
+    assert (slope.se > least * (1 - 1e-6)).all()
+
+
+def test_smoothing_spline_slope_has_the_variance_of_a_difference(sine):
+    x, y, step = sine[0].round(2), sine[1], 2e-4
+    reps, ends = js.bootstrap(x, y, 300, basis="ss"), [0.505 - step, 0.505 + step]
+    basis = js.bases.smoothing_spline(np.r_[x, ends])
+    X, contrast = basis(x), np.diff(basis(ends), axis=0)[0] / (2 * step)
+    precision = X.T @ X + reps.original.lam * basis.penalties[0]
+    expected = reps.original.scale * contrast @ np.linalg.solve(precision, contrast)
+    assert_allclose(reps.derivative([0.505]).se ** 2, expected, rtol=0.01)
 
 
 def test_a_few_wild_replicates_do_not_swamp_the_band():
@@ -101,9 +126,9 @@ def test_given_lam_is_kept(sine):
 @pytest.mark.parametrize("kind", ["pairs", "residual", "wild"])
 def test_rows_of_zero_weight_are_never_drawn(sine, kind):
     x, y = sine
-    w = np.arange(200) % 2
+    w = np.arange(200) % 40 > 0
     padded = js.bootstrap(x, np.where(w, y, 1e6), 20, kind=kind, weights=w, basis="ss")
-    dropped = js.bootstrap(x[1::2], y[1::2], 20, kind=kind, basis="ss")
+    dropped = js.bootstrap(x[w], y[w], 20, kind=kind, basis="ss")
     assert_allclose(padded.predict(GRID), dropped.predict(GRID), atol=1e-4)
 
 
@@ -111,7 +136,7 @@ def test_failed_replicates_are_counted_and_left_out():
     x, y = np.r_[np.zeros(17), 0.4, 0.7, 1.0], np.sin(np.arange(20.0))
     with pytest.warns(js.FitWarning, match=r"\d+ of 400 replicates failed"):
         reps = js.bootstrap(x, y, 400, k=4)
-    undetermined = [not draws.counts(key(0, i), np.int32(20), 20)[17:].any() for i in range(400)]
+    undetermined = [not counts_of(0, i, 20)[17:].any() for i in range(400)]
     assert_array_equal(reps.status >= js.Status.NOT_CONVERGED, undetermined)
     band = reps.interval(GRID)
     assert band.n_failed == sum(undetermined) > 0
@@ -145,6 +170,7 @@ def test_cross_validation_equals_a_loop(sine, name):
             out = folds == fold
             fit = js.smooth(x, y, weights=w * ~out, basis=name)
             squares.append(w[out] @ (y[out] - fit(x[out])) ** 2)
+            assert_allclose(cv.predictions[repeat, out], fit(x[out]), atol=1e-5)
             assert_allclose(cv.lam[repeat, fold], fit.lam, rtol=1e-4)
             assert_allclose(cv.errors[repeat, fold], squares[-1] / w[out].sum(), rtol=1e-5)
     assert_allclose(cv.score, sum(squares) / (2 * w.sum()), rtol=1e-5)
@@ -154,7 +180,27 @@ def test_cross_validation_equals_a_loop(sine, name):
 def test_additive_bootstrap():
     x, y, _ = js.datasets.gu_wahba(200, terms=(0, 2))
     reps = js.bootstrap(x, y, 30, k=8)
-    counts = np.asarray(draws.counts(key(0, 29), np.int32(200), 200))
+    counts = counts_of(0, 29)
     fit = js.smooth(x, y, k=8, weights=counts, lam=reps.lam[29])
     assert_allclose(reps.predict(x)[29], fit(x), atol=1e-7)
     assert reps.interval(x).se.mean() > reps.predict(x).std(0).mean()
+    slope = reps.derivative(x[:5], wrt=1)
+    assert_allclose(slope.fit, reps.original.derivative(x[:5])[:, 1], atol=1e-8)
+
+
+def test_many_data_sets_equal_one_fit_each():
+    sets = [js.datasets.gu_wahba(n, terms=2, seed=n) for n in (200, 30, 193, 220)]
+    origin = np.datetime64("2020-01-01T00:00:00")
+    xs = [origin + (1e8 * data.x).astype("m8[s]") for data in sets]
+    ys, weights = [data.y for data in sets], [1 + data.x for data in sets]
+    xs[1] = xs[1][:1].repeat(30)
+    with pytest.warns(js.FitWarning, match="1 of 1 data sets failed"):
+        fits = js.smooth_many(xs, ys, weights=weights)
+    assert fits.status.tolist() == [0, js.Status.BAD_INPUT, 0, 0]
+    new = origin + (1e8 * GRID).astype("m8[s]")
+    for i in (0, 2, 3):
+        one = js.smooth(xs[i], ys[i], weights=weights[i])
+        assert_allclose(fits(new)[i], one(new), atol=1e-7)
+        assert_allclose([fits.lam[i, 0], fits.n[i]], [one.lam[0], one.n], rtol=1e-6)
+    with pytest.raises(js.InputError, match="In data set 1: y has 1 missing value"):
+        js.smooth_many([[1, 2, 3]] * 2, [[1, 2, 3], [1, np.nan, 3]])

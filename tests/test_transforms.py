@@ -120,7 +120,7 @@ def test_portable_reduction_matches_lapack():
 
 def test_large_batch_finishes_its_slowest_members():
     """Each member counts up to its own limit, which the loop closes over."""
-    limits = np.random.default_rng(0).geometric(0.3, (2, stragglers.LARGE_BATCH)).astype(np.int32)
+    limits = np.random.default_rng(0).geometric(0.3, (2, 200)).astype(np.int32)
 
     def total(limit):
         def advance(state):

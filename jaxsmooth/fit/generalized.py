@@ -118,7 +118,10 @@ def _start(task: Selection, given: bool) -> tuple[Normal, search.Box, jax.Array,
     else:
         working = task.working(system, task.theta(line))
         box = search.scan(
-            *_scanner(task).view(working), working, task.held, task.start and task.start.lam
+            *_scanner(task).view(working),
+            working,
+            task.held,
+            task.start.lam if task.start else None,
         )
     box = search.Box(*map(jnp.append, box, (line, line - RANGE, line + RANGE)))
     return system, box, converged, first.identified
@@ -142,7 +145,9 @@ def _search(task: Selection, given: bool) -> _Found:
 
     def near(point: jax.Array, memory: _Memory) -> tuple[search.Objective, _Memory]:
         lam, theta = task.lam(point), task.theta(task.others(point))
-        earlier = model.revalued(memory.system, theta) if model.outcome.family.free else memory.system
+        earlier = (
+            model.revalued(memory.system, theta) if model.outcome.family.free else memory.system
+        )
         state = pirls.approach(model, earlier, lam, theta, enough=float(unchecked))
         objective = task.near(state.system, point)
         shift = jnp.where(state.close, objective(point) if unchecked else 0, jnp.nan)

@@ -1,9 +1,4 @@
-"""Quantities that are linear in the coefficients, with their Bayesian variance and that of bias.
-
-Every replicate shares the smoothing bias, so resampling cannot see it. Its variance is the Bayesian
-covariance less the frequentist one: σ²(A⁻¹ − A⁻¹GA⁻¹) = σ² A⁻¹ λS A⁻¹. That is also minus the
-derivative of the Bayesian covariance with respect to log λ.
-"""
+"""Quantities that are linear in the coefficients, with their Bayesian variance."""
 
 import functools
 from collections.abc import Sequence
@@ -28,25 +23,17 @@ class Quantity(Protocol):
     def values(self, coef: AnyArray, rows: slice = EVERY) -> AnyArray:
         """An array of shape (fits, rows), from a batch of coefficients."""
 
-    def variances(self) -> tuple[AnyArray, AnyArray]:
-        """At each row, the original fit's Bayesian variance, and the part of it due to bias."""
-
-
-@pytree
-class Roots:
-    """Matrices R with RR' the coefficients' Bayesian covariance, and that of their bias."""
-
-    total: AnyArray
-    bias: AnyArray
+    def variance(self) -> AnyArray:
+        """The original fit's Bayesian variance at each row."""
 
 
 @dataclass(frozen=True)
 class Linear:
-    """The quantity X @ coef + offset."""
+    """The quantity X @ coef + offset, where the coefficients' covariance is root root'."""
 
     X: AnyArray
     offset: AnyArray
-    roots: Roots
+    root: AnyArray
 
     @precise
     def values(self, coef: AnyArray, rows: slice = EVERY) -> AnyArray:
@@ -54,18 +41,14 @@ class Linear:
         return coef.astype(self.X.dtype, copy=False) @ self.X[rows].T + self.offset[None, rows]
 
     @precise
-    def variances(self) -> tuple[AnyArray, AnyArray]:
+    def variance(self) -> AnyArray:
         """See `Quantity`."""
-        total, bias = (
-            ((self.X @ root.astype(self.X.dtype)) ** 2).sum(1)
-            for root in (self.roots.total, self.roots.bias)
-        )
-        return total, bias
+        return ((self.X @ self.root.astype(self.X.dtype)) ** 2).sum(1)
 
 
 @pytree
 class Knots:
-    """What gives a smoothing spline's variances: the weight at each knot, λ and σ²."""
+    """What gives a smoothing spline's variance: the weight at each knot, λ and σ²."""
 
     weights: AnyArray
     lam: AnyArray
@@ -74,10 +57,10 @@ class Knots:
 
 @pytree
 class Posterior:
-    """The bases of a fit to arrays, and the spread of its coefficients."""
+    """The bases of a fit to arrays, and a root of its coefficients' covariance."""
 
     smoother: Smoother
-    spread: Roots | Knots
+    spread: AnyArray | Knots
 
     @classmethod
     def of(cls, problem: Problem, solved: Solution) -> "Posterior":
@@ -88,11 +71,7 @@ class Posterior:
         if isinstance(design, state_space.Chain):
             return cls(problem.smoother, Knots(design.pool(weights), solved.lam[0], scale))
         half = design.system(weights, weights, solved.solution).half_inverse(solved.lam)
-        total = jnp.sqrt(scale) * design.to_coef @ half.T
-        # The inner `where` keeps the gradient finite on the unpenalised columns.
-        ridge = solved.lam @ design.diagonals
-        root = jnp.where(ridge > 0, jnp.sqrt(jnp.where(ridge > 0, ridge, 1)), 0)
-        return cls(problem.smoother, Roots(total, total @ (half * root[None])))
+        return cls(problem.smoother, jnp.sqrt(scale) * design.to_coef @ half.T)
 
     def linear(
         self, columns: Sequence[AnyArray], order: int = 0, only: int | None = None
@@ -120,27 +99,21 @@ class _Spline:
     def values(self, coef: AnyArray, rows: slice = EVERY) -> AnyArray:
         return self.basis.evaluate(self.x[rows], coef, self.order)
 
-    def variances(self) -> tuple[AnyArray, AnyArray]:
+    def variance(self) -> AnyArray:
         if self.order > 1:
             raise InputError("basis='ss' has bands for the first derivative only.")
         unit, axis = self.basis.axis(self.x), self.basis.axis
         precision = Precision.of(unit if isinstance(self.x, jax.Array) else self.knots)
         arguments = self.knots, self.basis.breaks, pad(unit, bucket(len(unit)))
-        both = precision.run(_at_new_knots, *arguments, order=self.order)
-        total, bias = both[:, : len(unit)] / axis.length ** (2 * self.order)
-        return total, bias
+        found = precision.run(_at_new_knots, *arguments, order=self.order)
+        return found[: len(unit)] / axis.length ** (2 * self.order)
 
 
 @functools.partial(jax.jit, static_argnames="order")
 def _at_new_knots(spread: Knots, knots: jax.Array, unit: jax.Array, order: int) -> jax.Array:
-    """Both variances at each new row, found by making it a knot of zero weight."""
+    """The variance at each new row, found by making it a knot of zero weight."""
     merged = jnp.concatenate([knots, unit])
     ranks = jnp.argsort(merged)
     weights = pad(spread.weights, len(merged))[ranks]
-    total, change = jax.jvp(
-        lambda lam: state_space.variances(merged[ranks], weights, lam)[order],
-        (spread.lam,),
-        (spread.lam,),
-    )
-    both = jnp.stack([total, -change])
-    return spread.scale * jnp.zeros_like(both).at[:, ranks].set(both)[:, len(knots) :].clip(0)
+    variance = state_space.variances(merged[ranks], weights, spread.lam)[order]
+    return spread.scale * jnp.zeros_like(variance).at[ranks].set(variance)[len(knots) :]

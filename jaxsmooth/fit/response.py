@@ -208,7 +208,7 @@ class Response:
             held = self.held if self.lam is None else self.lam
             task = Selection(model, mixed, options.gamma, held, options.method, start)
             return generalized.solve(task, self.lam is not None, constraints)
-        system = design.system(y, weights, start and start.solution)
+        system = design.system(y, weights, start.solution if start else None)
         shared: Any = {"gamma": options.gamma, "held": self.held, "guess": start and start.lam}
         if mixed is None:
             criterion: Criterion = GCV(n, **shared)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsmooth.linalg.stragglers import iterate
-from jaxsmooth.linalg.system import Landscape, System
+from jaxsmooth.linalg.system import Exact, Landscape, System
 
 Objective = Callable[[jax.Array], jax.Array]
 
@@ -109,12 +109,17 @@ def scan[T](
     first = jnp.clip(span.rough - SCAN_MARGIN, lower, upper)
     spacing = (jnp.clip(span.flat + SCAN_MARGIN, first, upper) - first) / (SCAN_POINTS - 3)
 
+    def sweep(objective: Objective, grid: jax.Array) -> jax.Array:
+        if isinstance(landscape, Exact) and not landscape.cheap:
+            return jax.lax.map(objective, grid)
+        return jax.vmap(objective)(grid)
+
     def turn(count: jax.Array, point: jax.Array) -> jax.Array:
         j = count % len(point)
         grid = first[j] + spacing[j] * jnp.arange(-1, SCAN_POINTS - 1, dtype=point.dtype)
         grid = grid.at[0].set(lower[j]).at[-1].set(upper[j])
         terms = landscape.along(jnp.exp(point.at[j].set(middle[j])), j)
-        values = jax.vmap(lambda t: criterion(terms(jnp.exp(t))))(grid)
+        values = sweep(lambda t: criterion(terms(jnp.exp(t))), grid)
         return point.at[j].set(_lowest(grid, values, spacing[j]))
 
     # Each λ is scanned with the others held; again once they have moved, unless they began well.

@@ -82,7 +82,7 @@ class Smooth(Fit):
             return each_fit(self, lambda one: one.interval(x_new, level))
         columns = problem.read_new(x_new, self._names)
         fit = self.linear_predictor(x_new)
-        variance = self._posterior.linear([x.reshape(-1) for x in columns]).variances()[0]
+        variance = self._posterior.linear([x.reshape(-1) for x in columns]).variance()
         multiple = student(normal_multiple(level), self.df_scale).astype(fit.dtype)
         se = (variance**0.5).reshape(fit.shape)
         return Interval.around(fit, se, multiple).through_link(self.family)

@@ -12,8 +12,10 @@ class Sizes(NamedTuple):
     ----------
     block_rows, block_elements : int
         The rows in one pass over a design, and the row products formed at once.
-    chunk_fits, memory : int
-        The most fits in a chunk, and the bytes that one device's chunks may take.
+    chunk_fits, chunk_apart : int
+        The most fits in a chunk, if they share a design and if they do not.
+    memory : int
+        The bytes that one device's chunks may take.
     window : int
         The unfinished searches of a batch that take a step together.
     unroll : int
@@ -23,13 +25,14 @@ class Sizes(NamedTuple):
     block_rows: int
     block_elements: int
     chunk_fits: int
+    chunk_apart: int
     memory: int
     window: int
     unroll: int
 
 
-CPU = Sizes(1 << 10, 1 << 18, 1 << 8, 1 << 30, 1 << 5, 1)
-ACCELERATOR = Sizes(1 << 17, 1 << 24, 1 << 15, 1 << 33, 1 << 13, 32)
+CPU = Sizes(1 << 10, 1 << 18, 1 << 8, 1 << 5, 1 << 30, 1 << 5, 1)
+ACCELERATOR = Sizes(1 << 17, 1 << 24, 1 << 15, 1 << 15, 1 << 33, 1 << 13, 32)
 
 
 def sizes() -> Sizes:

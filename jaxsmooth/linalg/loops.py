@@ -31,7 +31,9 @@ def tight_scan(
         return jax.jit(scan)(start, rows)
 
 
-def map_rows(function: Callable[[jax.Array], jax.Array], rows: jax.Array, block: int | None = None) -> jax.Array:
+def map_rows(
+    function: Callable[[jax.Array], jax.Array], rows: jax.Array, block: int | None = None
+) -> jax.Array:
     """Apply a function that treats each row separately, one block at a time."""
     blocks = -(-len(rows) // (block or sizes().block_rows))
     if blocks == 1:

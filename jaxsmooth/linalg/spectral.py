@@ -4,15 +4,12 @@ In the coordinates of Demmler and Reinsch (1975), G and λ₀S are both diagonal
 s the diagonal of λ₀S, any other λ only divides each coordinate by 1 + (λ/λ₀ − 1)s.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 
 from jaxsmooth.arrays import pytree
 from jaxsmooth.linalg.dense import Design
-from jaxsmooth.linalg.system import Evidence, Landscape, Span, Terms, reach, reciprocal
+from jaxsmooth.linalg.system import Evidence, Exact, Landscape, Span, Terms, reach, reciprocal
 
 
 @pytree
@@ -112,23 +109,11 @@ class Diagonal:
 
     def landscape(self) -> Landscape[Terms]:
         """Exact terms."""
-        return _OneLambda(self.terms, reach(self.pilot.dtype))
+        return Exact(self.terms, reach(self.pilot.dtype), cheap=True)
 
     def marginal(self) -> Landscape[Evidence]:
         """Exact evidence."""
-        return _OneLambda(self.evidence, reach(self.pilot.dtype))
+        return Exact(self.evidence, reach(self.pilot.dtype), cheap=True)
 
     def _rise(self, lam: jax.Array) -> jax.Array:
         return (lam[0] / self.design.lam - 1) * self.design.shares
-
-
-@dataclass(frozen=True)
-class _OneLambda[T]:
-    function: Callable[[jax.Array], T]
-    reach: float
-
-    def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T]:
-        return lambda other: self.function(other[None])
-
-    def near(self, lam: jax.Array) -> Callable[[jax.Array], T]:
-        return self.function

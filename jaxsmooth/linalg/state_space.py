@@ -103,7 +103,10 @@ class StateSpace:
         """From interpolation at the typical gap between knots, to a line through all of them."""
         knots, weights = jax.lax.stop_gradient((self.knots, self.weights))
         used = (weights > 0).astype(knots.dtype)
-        gap = jnp.sum(used[:-1] * jnp.log(jnp.diff(knots))) / jnp.sum(used[:-1])
+        # Knots without weight must not move the scan, or they could decide between two minima.
+        before = jax.lax.cummax(jnp.where(weights > 0, knots, -1))[:-1]
+        counted = (weights[1:] > 0) & (before >= 0)
+        gap = jnp.log(jnp.where(counted, knots[1:] - before, 1)).sum() / (used.sum() - 1)
         rough = jnp.log(weights.sum() / used.sum() / 48) + 3 * gap
         flat = jnp.log(weights.sum() / 500)
         return Span(rough[None], (rough + flat)[None] / 2, flat[None])

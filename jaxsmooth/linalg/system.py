@@ -47,14 +47,18 @@ class Landscape[T](Protocol):
 
 @dataclass(frozen=True)
 class Exact[T]:
-    """The landscape of a function of λ that has no shortcut."""
+    """The landscape of a function of λ that has no shortcut.
+
+    Unless it is `cheap`, a scan takes one trial at a time, since each may pass over all rows.
+    """
 
     function: Callable[[jax.Array], T]
     reach: float
+    cheap: bool = False
 
     def along(self, lam: jax.Array, j: jax.Array) -> Callable[[jax.Array], T]:
-        """One trial at a time, since each may pass over all rows."""
-        return jax.custom_batching.sequential_vmap(lambda t: self.function(lam.at[j].set(t)))
+        """The function, of λⱼ alone."""
+        return lambda other: self.function(jnp.where(jnp.arange(len(lam)) == j, other, lam))
 
     def near(self, lam: jax.Array) -> Callable[[jax.Array], T]:
         """The function itself."""

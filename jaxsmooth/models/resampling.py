@@ -76,7 +76,7 @@ class Resampled(Scored):
         >>> import jaxsmooth as js
         >>> m = js.lm("log(Species) ~ log(Area)", js.datasets.galapagos())
         >>> m.bootstrap(1000).coef_interval(kind="bca").lower.round(1)
-        array([2.6, 0.3])
+        array([2.5, 0.3])
         """
         m, engine = self._holding(lam), Engine.read(run)
         kinds.check(kind, m.family, cluster=cluster, strata=strata, block=block, time=time)
@@ -106,7 +106,9 @@ class Resampled(Scored):
         m, engine = self._holding(lam), Engine.read(run)
         given = _read_batches(m, y=y, weights=weights, counts=counts)
         refitter, count = subject.refitter(m), len(next(iter(given.values())))
-        job = replace(refitter.job(refit.given_each, None, count, given, "counts" in given), given=given)
+        job = replace(
+            refitter.job(refit.given_each, None, count, given, "counts" in given), given=given
+        )
         like = kinds.Parametric if given.keys() == {"y"} else kinds.Pairs
         units = Units.read(refitter.weights, refitter.rows)
         return gather(Subject.of(m), refitter, like(None, units, np.int32(1)), job, engine)
@@ -191,7 +193,7 @@ class Resampled(Scored):
         refitter, strata = subject.refitter(self, moving), column(self, "strata", strata)
         source, rows = refitter.source, refitter.rows
         codes = None if strata is None else inputs.labels("strata", strata, rows)
-        moved = np.unique(np.r_[*(term.columns for term in moving)])
+        moved = np.unique(np.hstack([np.r_[term.columns] for term in moving]))
         part = pad(
             self.sample.X[:, moved] @ source.task.design.to_coef[moved], len(source.leverage)
         )
@@ -200,7 +202,7 @@ class Resampled(Scored):
         known = functools.partial(refitter.identify, moved, shuffle.seed, units)
         footprint = source.footprint(own_design=True)
         job = Job(permutation.chunk, (source, shuffle), count + 1, footprint, HOST, known)
-        fits = engine.collect(replace(job, noun="permutations"))
+        fits = engine.collect(replace(job, noun="permutations", apart=True))
         values = np.where(has_failed(fits["status"]), np.nan, fits["support"])
         if statistic is not None:
             values = Measure(statistic, functools.partial(Refit, Subject.of(self)), False)(
@@ -243,8 +245,8 @@ def _read_batches(m: Scored, **arguments: Any) -> dict[str, AnyArray]:
         if np.ndim(values) not in (1, 2) or not np.size(values):
             raise InputError(f"{name} must have shape (replicates, rows), not {np.shape(values)}.")
         values = np.atleast_2d(np.asanyarray(values))
-        rows = subject.fitted_rows(m, f"Each replicate of {name}", values.shape[1])
-        given[name] = inputs.array(name, values[:, rows]).astype(float, copy=False)
+        used = subject.fitted_rows(m, f"Each replicate of {name}", values.shape[1])
+        given[name] = inputs.array(name, values[:, used]).astype(float, copy=False)
         if name != "y" and (negative := np.count_nonzero(given[name] < 0)):
             raise InputError(f"{name} has {inputs.count(negative, 'negative value')}.")
     if not given or ("counts" in given and len(given) > 1):
@@ -254,10 +256,8 @@ def _read_batches(m: Scored, **arguments: Any) -> dict[str, AnyArray]:
     if "weights" in given and m.sample.trials is not None:
         given["weights"] = given["weights"] * m.sample.trials
     if not m.family.linear:
-        y, weights = given.get("y", m.sample.y), given.get("weights", m.weights)
-        if m.family.proportion and "y" not in given:
-            weights = m.weights + (m.weights == 0) * weights.any(0) if weights.ndim > 1 else weights
-        families.check_response(m.family, "y", *np.broadcast_arrays(y, weights))
+        rows = {"y": m.sample.y, "weights": m.weights} | given
+        families.check_response(m.family, "y", *np.broadcast_arrays(rows["y"], rows["weights"]))
     return given
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import HOST, STATIC, AnyArray, pad, precise, pytree
-from jaxsmooth.fit.posterior import Linear, Quantity, Roots
+from jaxsmooth.fit.posterior import Linear, Quantity
 from jaxsmooth.fit.reduced import Columns
 from jaxsmooth.fit.response import Response, Rows
 from jaxsmooth.fit.task import Task
@@ -107,7 +107,7 @@ class Identity:
         columns = [c.codes if isinstance(c, Factor) else c for c in m.sample.columns.values()]
         options = m.family, m.options.method, m.options.gamma, m.estimate.layout.held, call.select
         knots = [np.asarray(values, float) for values in (call.knots or {}).values()]
-        functions = f"{m.deviance:.6g}" if call.functions else None
+        functions = f"{m.deviance:.6g}" if call.functions or m.family.name == "custom" else None
         return call.formula, m.coef_names, repr(call.contrasts), columns, options, knots, functions
 
 
@@ -149,11 +149,8 @@ class _Reader:
     memory: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
-    def roots(self) -> Roots:
-        fit, layout = self.m.estimate, self.m.estimate.layout
-        image = np.linalg.solve(layout.to_coef, fit.root)[layout.free :]
-        total = self.m.sigma * fit.root
-        return Roots(total, total @ image.T * np.sqrt(fit.lam @ layout.diagonals))
+    def root(self) -> AnyArray:
+        return self.m.sigma * self.m.estimate.root
 
     def design(self, new: Any, order: int, wrt: Any) -> tuple[AnyArray, AnyArray]:
         columns, rows = ({}, -1) if new is None else self.m.sample.read_new(new)
@@ -202,9 +199,9 @@ class Subject:
 
     def linear(self, new: Any, order: int = 0, wrt: Any = None) -> Linear:
         """The linear predictor at new rows, or its derivative."""
-        return Linear(*self._reader.design(new, order, wrt), self._reader.roots)
+        return Linear(*self._reader.design(new, order, wrt), self._reader.root)
 
     def terms(self, new: Any) -> dict[str, Quantity]:
         """Each term's contribution."""
         parts = prediction.term_designs(self.original, self._reader.design(new, 0, None)[0])
-        return {label: Linear(X, np.zeros(len(X)), self._reader.roots) for label, X in parts}
+        return {label: Linear(X, np.zeros(len(X)), self._reader.root) for label, X in parts}

@@ -47,12 +47,12 @@ class Slope:
         eta, *slopes = (part.values(coef, rows) for part in self.parts)
         return Precision.of(eta).run(through_link, eta, tuple(slopes), family=self.family)
 
-    def variances(self) -> tuple[AnyArray, AnyArray]:
+    def variance(self) -> AnyArray:
         """By the delta method."""
         at = [part.values(self.coef[None])[0] for part in self.parts]
         partials = Precision.of(at).run(_partials, at, family=self.family)
         X = sum(d[:, None] * part.X for d, part in zip(partials, self.parts, strict=True))
-        return replace(self.parts[0], X=X).variances()
+        return replace(self.parts[0], X=X).variance()
 
 
 @functools.partial(jax.jit, static_argnames="family")
@@ -69,7 +69,7 @@ def bands(
     simultaneous: bool,
 ) -> list[Interval]:
     """A band for each quantity, from one pass over the replicates. See `Ensemble.interval`."""
-    z, floors = normal_multiple(level), [quantity.variances() for quantity in quantities]
+    z, floors = normal_multiple(level), [quantity.variance() for quantity in quantities]
     fits = [quantity.values(original["coef"][None])[0] for quantity in quantities]
     xp = namespace(fits)
     tallies: list[list[_Tally]] = []
@@ -93,10 +93,10 @@ def bands(
             if simultaneous:
                 found.append(xp.where(usable, worst, np.nan))
     result = []
-    for fit, (bayesian, bias), parts, found in zip(fits, floors, tallies, largest, strict=True):
+    for fit, bayesian, parts, found in zip(fits, floors, tallies, largest, strict=True):
         spread = xp.concatenate([part.variance(used.astype(fit.dtype)) for part in parts])
-        variance = spread * xp.asarray(sampling.shortfall, fit.dtype) + bias
-        # Where the noise is low the bias is no smaller, and only the pooled noise allows for it.
+        variance = spread * xp.asarray(sampling.shortfall, fit.dtype)
+        # All replicates share the smoothing bias, which only the Bayesian variance allows for.
         variance = xp.maximum(variance, bayesian) if original["lam"].size else variance
         multiple = student(z, sampling.df)
         if simultaneous and len(fit) > 1:

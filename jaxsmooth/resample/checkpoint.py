@@ -33,7 +33,8 @@ class Checkpoint:
     """The folder of one job, or nothing if `path` is None. Several `hosts` may share the job."""
 
     def __init__(self, path: str | os.PathLike[str] | None, job: "Job", hosts: bool) -> None:
-        self.folder, self.count, self.hosts = path and Path(path).expanduser(), job.count, hosts
+        self.folder = Path(path).expanduser() if path else None
+        self.count, self.hosts = job.count, hosts
         if path or hosts:
             self.key = _digest([job.identity(), job.precision.dtype.name, job.given])
         if hosts:

@@ -73,8 +73,10 @@ class CrossValidation:
         """The `predictions` with their Bayesian standard errors and limits."""
         if self._again is None:
             raise InputError("Predictions need a cross-validation run outside jit, vmap and grad.")
-        link = Interval.around(*self._again.link, normal_multiple(level), self.n_failed)
-        return link.through_link(self._again.task.family)
+        multiple, (eta, se) = normal_multiple(level), self._again.link
+        return Interval.around(eta, se, multiple, self.n_failed).through_link(
+            self._again.task.family
+        )
 
     def assignment(self, repeat: int = 0) -> AnyArray:
         """Each row's fold in one repeat, or −1 for a row that is never predicted."""
@@ -103,16 +105,25 @@ def cross_validate(
     """Fit every fold of every repeat."""
     loss = loss if callable(loss) else inputs.choice("loss", loss, LOSSES)
     job = refitter.job(_split, folds, repeats * folds.count, ["weights"])
-    identity = functools.partial(refitter.identify, folds, folds.count, folds.forward, loss)
+    identity = functools.partial(_identity, refitter, folds, loss)
     chunk = functools.partial(_chunk, _Error(loss))
     job = replace(job, chunk=chunk, identity=identity, noun="folds")
     found = engine.collect(job)
-    parts = (found[name] for name in ["error", "size", "lam", "edf", "status"])
     again = None
     if not is_traced(job.shared):
         again = _Predictions(job, replace(engine, checkpoint=None), refitter.rows)
-    shaped: Any = (a.reshape(repeats, folds.count, *a.shape[1:]) for a in parts)
-    return CrossValidation(*shaped, *(folds, refitter.rows, again))
+    shaped = {name: a.reshape(repeats, folds.count, *a.shape[1:]) for name, a in found.items()}
+    return CrossValidation(**shaped, _folds=folds, _rows=refitter.rows, _again=again)
+
+
+def _identity(refitter: Refitter, folds: Folds, loss: Loss) -> Any:
+    """A function is known by what it computes."""
+    if callable(loss):
+        rows = jax.ShapeDtypeStruct(refitter.weights.shape, refitter.precision.dtype)
+        with refitter.precision.scope():
+            traced = jax.make_jaxpr(loss)(rows, rows)
+        return refitter.identify(folds, folds.count, folds.forward, str(traced), traced.consts)
+    return refitter.identify(folds, folds.count, folds.forward, loss)
 
 
 _assign = jax.jit(Folds.assign)
@@ -161,7 +172,7 @@ class _Error:
         error = jnp.where(jnp.isnan(total) & ~has_failed(fit["status"]), jnp.inf, total)
         kept = {name: fit[name] for name in ["lam", "edf", "status"]}
         error = jnp.where(jnp.isnan(fit["edf"]), jnp.nan, error)
-        return kept | {"error": error / weights.sum(), "size": weights.sum()}
+        return kept | {"errors": error / weights.sum(), "sizes": weights.sum()}
 
 
 @each

@@ -51,6 +51,7 @@ class Job:
 
     The batch holds their numbers, or their rows of `given`. Each replicate needs `footprint` bytes
     while it runs. `identity` gives the arrays and text by which a checkpoint knows its job.
+    Replicates that are `apart` have designs of their own, and gain nothing from sharing a chunk.
     """
 
     chunk: Callable[[Apply, Any, AnyArray], Block]
@@ -61,6 +62,7 @@ class Job:
     identity: Callable[[], Any]
     given: Any = None
     noun: str = "replicates"
+    apart: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +139,7 @@ class Engine:
         delay, failed = PATIENCE * (not self.progress), 0
         with tqdm(desc=job.noun, total=job.count, disable=hidden, delay=delay, unit="") as bar:
             for block in store.blocks(compute):
-                failed += np.count_nonzero(has_failed(block.get("status", np.zeros(0))))
+                failed += int(has_failed(block.get("status", np.zeros(0))).sum())
                 bar.update(length(block))
                 yield block
         if failed:
@@ -154,7 +156,8 @@ class Engine:
         enough = SMALL_CHUNK
         while enough < job.count // len(self._devices()):
             enough *= 4
-        return min(enough, sizes().chunk_fits, 1 << max(room.bit_length() - 1, 0))
+        most = sizes().chunk_apart if job.apart else sizes().chunk_fits
+        return min(enough, most, 1 << max(room.bit_length() - 1, 0))
 
     def _devices(self) -> Sequence[Any]:
         default = jax.config.jax_default_device
@@ -175,9 +178,11 @@ class Engine:
             with jax.enable_x64(x64), jax.default_device(None if mesh else devices[0]):
                 yield
 
-        def place() -> Any:
-            where = NamedSharding(mesh, PartitionSpec()) if mesh else devices[0]
-            return jax.device_put(jax.device_get(job.shared), where)
+        def place(values: AnyArray) -> jax.Array:
+            if not mesh:
+                return jax.device_put(values, devices[0])
+            values, everywhere = np.asarray(values), NamedSharding(mesh, PartitionSpec())
+            return jax.make_array_from_callback(values.shape, everywhere, values.__getitem__)
 
         def work(start: int) -> Block:
             stop = min(start + size, job.count)
@@ -190,7 +195,7 @@ class Engine:
             return {name: a[: stop - start] for name, a in jax.device_get(block).items()}
 
         with ThreadPoolExecutor(workers) as pool:
-            shared = pool.submit(scope()(place)).result()
+            shared = pool.submit(scope()(jax.tree.map), place, job.shared).result()
             futures = (pool.submit(scope()(work), start) for start in range(first, job.count, size))
             running = collections.deque(itertools.islice(futures, 2 * workers))
             try:

@@ -31,16 +31,6 @@ class Kind:
         """One replicate."""
         raise NotImplementedError
 
-    @property
-    def freedom(self) -> AnyArray:
-        """The degrees of freedom that the variance over replicates has at most."""
-        return self.units.count / self.length - self.units.strata
-
-    @property
-    def shortfall(self) -> AnyArray:
-        """The true variance of a mean over its variance in replicates."""
-        return self.units.count / self.length / self.freedom
-
 
 @pytree
 class Pairs(Kind):
@@ -84,11 +74,6 @@ class Parametric(Kind):
         """One replicate."""
         fit = source.fitted, source.task.response.weights, source.scale, source.theta
         return {"y": simulate(source.task.family, key, *fit)}
-
-    @property
-    def shortfall(self) -> AnyArray:
-        """None, since the scale allows for the degrees of freedom."""
-        return 1.0
 
 
 @pytree

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +40,7 @@ def smooth_many(
     select: bool = False,
     shape: Any = None,
     se: bool = False,
-    **run: Any,
+    **run: Unpack[Run],
 ) -> Smooth:
     """`smooth` for each data set in the lists `xs`, `ys` and `weights`, in NumPy and float64.
 
@@ -54,12 +54,14 @@ def smooth_many(
     >>> js.smooth_many(xs, ys, k=10)([0.2, 0.5]).shape
     (3, 2)
     """
-    engine, options = Engine.read(Run(**run)), Options.read(family, method, gamma)
+    engine, options = Engine.read(run), Options.read(family, method, gamma)
     tables, names, kinds = _read(xs, ys, weights, options.family)
-    flags = inputs.flag("select", select), inputs.flag("se", se)
-    arguments = jax.tree.map(_plain, (lam, basis, k, period, shape))
     stage = _Stage(
-        *_frozen(arguments), float(options.gamma), options.family, options.method, *flags
+        _frozen(jax.tree.map(_plain, (lam, basis, k, period))),
+        (options.family, options.method, float(options.gamma)),
+        _frozen(shape),
+        inputs.flag("select", select),
+        inputs.flag("se", se),
     )
     lengths = np.array([len(table) for table in tables])
     sizes = SMALLEST_BUCKET * LENGTH_STEP ** np.arange(16)
@@ -70,13 +72,15 @@ def smooth_many(
         size = bucket(int(lengths[chosen].max()))
         given = np.zeros((len(chosen), size, len(names) + 2))
         for padded, i in zip(given, chosen, strict=True):
-            padded[: lengths[i]], padded[lengths[i] :, :-1] = tables[i], tables[i][0, :-1]
+            padded[: lengths[i]], padded[lengths[i] :, :-1] = tables[i], tables[i][-1, :-1]
         batch = given, lengths[chosen].astype(np.int32)
         with HOST.scope():
             like = jax.eval_shape(stage.one, *(a[0] for a in batch))
         width = max(like.coef.size * ("ss" not in np.ravel(basis)), 32)
         footprint = 8 * (8 * size * width + 40 * width**2 + ("tp" in np.ravel(basis)) * 4 * size**2)
-        job = Job(stage.chunk, (), len(chosen), footprint, HOST, stage.__repr__, batch, "data sets")
+        job = Job(
+            stage.chunk, (), len(chosen), footprint, HOST, stage.__repr__, batch, "data sets", True
+        )
         folder = engine.checkpoint and Path(engine.checkpoint, f"rows-{size}")
         found = replace(engine, checkpoint=folder).collect(job)
         leaves = [found[str(i)] for i in range(len(jax.tree.leaves(like)))]
@@ -89,14 +93,9 @@ def smooth_many(
 class _Stage:
     """The options of `smooth`, as constants of one compiled function."""
 
-    lam: Any
-    basis: Any
-    k: Any
-    period: Any
+    arguments: tuple[Any, Any, Any, Any]
+    options: tuple[Family, str, float]
     shape: Any
-    gamma: float
-    family: Family
-    method: str
     select: bool
     se: bool
 
@@ -112,8 +111,8 @@ class _Stage:
     def one(self, table: jax.Array, rows: jax.Array) -> Smooth:
         x = table[:, 0] if table.shape[1] == 3 else table[:, :-2]
         _, request = problem.read(
-            *(x, table[:, -2], table[:, -1], self.lam, self.basis, self.k, self.period),
-            options=Options.read(self.family, self.method, self.gamma),
+            *(x, table[:, -2], table[:, -1], *self.arguments),
+            options=Options.read(*self.options),
             select=self.select,
             shape=self.shape,
         )
@@ -131,7 +130,9 @@ def _read(xs: Any, ys: Any, weights: Any, family: Family) -> tuple[list[AnyArray
     weights = [None] * len(xs) if weights is None else list(weights)
     if not len(xs) == len(ys) == len(weights) > 0:
         raise InputError("xs, ys and any weights must list the same data sets, and at least one.")
-    tables, names, kinds = [], (), ()
+    tables: list[AnyArray] = []
+    names: problem.Names = ()
+    kinds: tuple[str, ...] = ()
     for i, (x, y, w) in enumerate(zip(xs, ys, weights, strict=True)):
         try:
             columns = inputs.columns("x", x, names)
@@ -147,7 +148,9 @@ def _read(xs: Any, ys: Any, weights: Any, family: Family) -> tuple[list[AnyArray
                 families.check_response(family, "y", y, w)
         except InputError as error:
             raise InputError(f"In data set {i}: {error}") from error
-        tables.append(np.column_stack([*(_number(column) for _, column in columns), y, w]))
+        table = np.column_stack([*(_number(column) for _, column in columns), y, w])
+        # XLA finds the knots several times faster in rows that are already sorted.
+        tables.append(table.take(table[:, 0].argsort(), 0))
     return tables, names, kinds
 
 

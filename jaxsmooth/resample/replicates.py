@@ -129,9 +129,9 @@ class Ensemble:
     ) -> Interval:
         """A confidence band for the true mean: on the link's scale, the fit ± a multiple of `se`.
 
-        se² is the variance over replicates plus the variance of smoothing bias. With penalties it
-        is at least the Bayesian variance. The multiple is the t quantile. If `simultaneous`, it
-        comes from the replicates' largest standardised deviations, to cover all rows at once.
+        `se` is the replicates' standard deviation. With penalties it is at least the Bayesian one,
+        which allows for smoothing bias. The multiple is the t quantile. If `simultaneous`, it comes
+        from the replicates' largest standardised deviations, so as to cover all rows at once.
         """
 
         def band(one: Ensemble) -> Interval:
@@ -201,8 +201,8 @@ class Replicates(_Figures, Ensemble):
 
     _subject: Subject
     _sampling: bands.Sampling
-    _jackknife: Jackknife | None = field(metadata=STATIC)
     _fits: Block
+    _jackknife: Jackknife | None = field(metadata=STATIC)
 
     @property
     def n_failed(self) -> AnyArray:
@@ -250,7 +250,7 @@ class Stream(Ensemble):
 
     def __iter__(self) -> Iterator[Replicates]:
         for block in self._blocks():
-            yield Replicates(self._subject, self._sampling, self._jackknife, block)
+            yield Replicates(self._subject, self._sampling, block, self._jackknife)
 
     def __repr__(self) -> str:
         return f"Stream({self._job.count} replicates, not kept)"
@@ -263,23 +263,30 @@ def gather(
     subject: Subject, refitter: Refitter, kind: Kind, job: Job, runner: Engine, keep: bool = True
 ) -> Any:
     """Run a job whose replicates vary as this `kind` of bootstrap makes them."""
-    original, traced = subject.original, is_traced(job.shared)
-    xp, n, edf = namespace(original.edf, kind), 1.0 * original.n, original.edf
-    pooled = isinstance(kind, Parametric)
-    df = original.df_scale if pooled else xp.minimum(kind.freedom, n - edf)
-    df = n - edf if isinstance(kind, Residual) else df
-    # Noise that is estimated locally rests on about one row in edf.
-    sampling = bands.Sampling(kind.shortfall, df, df if pooled else xp.minimum(df, (n - edf) / edf))
+    traced, sampling = is_traced(job.shared), _sampling(subject.original, kind)
     jackknife = None
     if not traced:
         jackknife = Jackknife(
             refitter, kind.units, int(kind.length), replace(runner, checkpoint=None)
         )
     if inputs.flag("keep", keep):
-        return Replicates(subject, sampling, jackknife, runner.collect(job))
+        return Replicates(subject, sampling, runner.collect(job), jackknife)
     if traced:
         raise InputError("keep=False cannot be used under jit, vmap or grad.")
     return Stream(subject, sampling, jackknife, runner, job)
+
+
+def _sampling(original: Any, kind: Kind) -> bands.Sampling:
+    left = original.n - original.edf
+    if isinstance(kind, Parametric):
+        df = left if isinstance(kind, Residual) else original.df_scale
+        return bands.Sampling(1.0, df, df)
+    xp = namespace(left, kind)
+    units = kind.units.count / kind.length
+    df = xp.minimum(units - kind.units.strata, left)
+    # With no Bayesian variance beneath it, `se` at each row rests on about one row in edf.
+    joint_df = df if original.lam.size else xp.minimum(df, left / original.edf)
+    return bands.Sampling(units / (units - kind.units.strata), df, joint_df)
 
 
 def _family(subject: Subject, scale: str) -> Family:

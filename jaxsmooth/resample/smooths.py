@@ -161,7 +161,9 @@ def _fit(
     status.report(original.status, "x")
     subject = _Curves(replace(original, coef=trim(original.coef, request)), record)
     plans, rows = request.plans, len(inputs.vector("y", arguments[1]))
-    labels = [(plan.name, plan.k) for plan in plans], options.family, options.method, select
+    labels: Any = [(plan.name, plan.k) for plan in plans], options.family, options.method, select
+    if options.family.name == "custom" and not is_traced(original):
+        labels += (f"{original.score:.5g}",)
     given = [plan.x.unit for plan in plans], request.rows, request.constraints
     return subject, Refitter(source, rows, precision, functools.partial(tuple, [labels, given]))
 

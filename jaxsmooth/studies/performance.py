@@ -120,7 +120,7 @@ class Tally:
         if not usable.any():
             return
         parts = {name: values[usable].astype(float) for name, values in parts.items()}
-        found = {"mean": parts.get("fit", parts.get("decision"))}
+        found: dict[str, AnyArray] = {"mean": parts.get("fit", parts.get("decision"))}
         if "decision" in parts:
             found["power"] = parts["decision"]
         if "truth" in parts:
@@ -138,7 +138,8 @@ class Tally:
 
     def result(self) -> Performance:
         """The figures so far. The error of the RMSE is by the delta method."""
-        moments, figures = self.moments, {}
+        moments = self.moments
+        figures: dict[str, AnyArray] = {}
         for name in ["mean", "bias", "coverage", "width", "power"]:
             figures |= {name: moments[name].mean, f"{name}_se": moments[name].se}
         rmse = np.sqrt(moments["mse"].mean)

@@ -65,7 +65,7 @@ def study(
     >>> import jax, jaxsmooth as js
     >>> found = js.study(lambda key: jax.random.normal(key, (4,)), lambda y: y.var(), truth=1)
     >>> print(f"{found['estimate'].bias:.1f} ± {found['estimate'].bias_se:.2f}")
-    -0.3 ± 0.02
+    -0.2 ± 0.02
     """
     engine, count = Engine.read(run), inputs.integer("replicates", replicates, 1, MAX_REPLICATES)
     if not (callable(generate) and callable(analyse)):
@@ -142,10 +142,10 @@ def _compiled(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> tupl
     footprint = 8 * LIVE_ARRAYS * _largest(traced.jaxpr.jaxpr)
 
     def identity() -> Any:
-        with HOST.scope():
-            return traced.lower().as_text(), seed
+        return str(traced.jaxpr), traced.jaxpr.consts, seed
 
-    return traced.out_info, engine.blocks(Job(trial.chunk, seed, count, footprint, HOST, identity))
+    job = Job(trial.chunk, seed, count, footprint, HOST, identity, apart=True)
+    return traced.out_info, engine.blocks(job)
 
 
 def _largest(jaxpr: Any) -> int:
@@ -168,7 +168,7 @@ def _interpreted(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> t
     for number in range(FIRST_TRIES):
         if not isinstance(like := attempt(number), InputError):
             break
-    else:
+    if isinstance(like, InputError):
         raise like
     failure = {name: np.full(a.shape, np.nan) for name, a in like.items()}
     failure["status"] = np.array(Status.BAD_INPUT, np.int32)
@@ -181,7 +181,9 @@ def _interpreted(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> t
             yield {name: np.asarray(a)[None] for name, a in found.items()}
 
     def identity() -> Any:
-        return seed, [(name, [f"{v:.6g}" for v in np.ravel(a)]) for name, a in like.items()]
+        codes = [getattr(f, "__code__", None) for f in (trial.generate, trial.analyse)]
+        literals = [c for code in codes if code for c in code.co_consts if np.isscalar(c)]
+        return seed, literals, [(k, [f"{v:.6g}" for v in np.ravel(a)]) for k, a in like.items()]
 
     return like, engine.follow(Job(trial.chunk, seed, count, 1, HOST, identity), compute)
 
