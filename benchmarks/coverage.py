@@ -1,4 +1,4 @@
-"""How often 95% bands cover the true mean: python benchmarks/coverage.py [data sets] [kind]"""
+"""How often 95% bands cover the true mean: python benchmarks/coverage.py [kind]"""
 
 import sys
 import warnings
@@ -9,8 +9,7 @@ from scipy.special import expit
 
 import jaxsmooth as js
 
-DATA_SETS = int(sys.argv[1]) if sys.argv[1:] else 1000
-KIND = sys.argv[2] if sys.argv[2:] else "pairs"
+KIND = sys.argv[1] if sys.argv[1:] else "pairs"
 REPLICATES = 256
 GRID = np.linspace(0.02, 0.98, 49)
 # Each family's mean from the sum of the curves, centred; and its draw, given the first x too.
@@ -37,7 +36,7 @@ def table(X):
     return {f"x{j}": column for j, column in enumerate(X.T)}
 
 
-def run(label, smooths, n, k):
+def run(label, smooths, n, k, data_sets):
     family, mean, draw = DATA[label]
     formula = "y ~ " + " + ".join(f"s(x{j}, bs='cr', k={k})" for j in range(smooths))
     others = [np.random.default_rng(j).permutation(GRID) for j in range(1, smooths)]
@@ -61,7 +60,7 @@ def run(label, smooths, n, k):
 
     names = [name + end for name in ("bootstrap", "Bayesian") for end in ("", ", joint")]
     truth = dict.fromkeys(names, mean(curves(points)))
-    found = js.study(generate, analyse, DATA_SETS, truth=truth, jit=False)
+    found = js.study(generate, analyse, data_sets, truth=truth, jit=False)
     both = [(found[name], found[f"{name}, joint"]) for name in ("bootstrap", "Bayesian")]
     figures = [
         [100 * each.mean_coverage, 100 * each.coverage.min(), 100 * joint.joint_coverage]
@@ -77,7 +76,7 @@ def run(label, smooths, n, k):
 warnings.simplefilter("ignore", js.FitWarning)
 print("| Data | Smooths | Mean % | Worst x % | Simultaneous % | Width | edf | Failed |")
 print("|---" * 8 + "|")
-for smooths, n, k in [(1, 200, 20), (4, 400, 10)]:
+for smooths, n, k, data_sets in [(1, 200, 20, 1000), (4, 400, 10, 500)]:
     for label, (family, *_) in DATA.items():
         if family == "gaussian" or KIND not in ("residual", "wild"):
-            run(label, smooths, n * (2 if family == "binomial" else 1), k)
+            run(label, smooths, n * (2 if family == "binomial" else 1), k, data_sets)
