@@ -12,8 +12,8 @@ class Sizes(NamedTuple):
     ----------
     block_rows, block_elements : int
         The rows in one pass over a design, and the row products formed at once.
-    chunk_fits, chunk_apart : int
-        The most fits in a chunk, if they share a design and if they do not.
+    chunk_fits, chunk_elements : int
+        The most fits in a chunk, and the most elements in its main arrays.
     memory : int
         The bytes that one device's chunks may take.
     window : int
@@ -25,14 +25,14 @@ class Sizes(NamedTuple):
     block_rows: int
     block_elements: int
     chunk_fits: int
-    chunk_apart: int
+    chunk_elements: int
     memory: int
     window: int
     unroll: int
 
 
-CPU = Sizes(1 << 10, 1 << 18, 1 << 8, 1 << 5, 1 << 30, 1 << 5, 1)
-ACCELERATOR = Sizes(1 << 17, 1 << 24, 1 << 15, 1 << 15, 1 << 33, 1 << 13, 32)
+CPU = Sizes(1 << 10, 1 << 18, 1 << 8, 1 << 20, 1 << 30, 1 << 5, 1)
+ACCELERATOR = Sizes(1 << 17, 1 << 24, 1 << 15, 1 << 28, 1 << 33, 1 << 13, 32)
 
 
 def sizes() -> Sizes:

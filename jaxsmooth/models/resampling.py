@@ -17,7 +17,7 @@ from jaxsmooth.models.subject import Subject, column
 from jaxsmooth.resample import cross_validation, draws, kinds, permutation, refit
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.cross_validation import CrossValidation, Loss
-from jaxsmooth.resample.engine import MAX_REPLICATES, Apply, Engine, Job, Run
+from jaxsmooth.resample.engine import MAX_REPLICATES, Apply, Cost, Engine, Job, Run
 from jaxsmooth.resample.folds import Folds
 from jaxsmooth.resample.permutation import PermutationTest
 from jaxsmooth.resample.replicates import Refit, Replicates, Stream, gather
@@ -129,7 +129,7 @@ class Resampled(Scored):
             _Simulate(self.family),
             shared,
             count,
-            400 * size,
+            Cost(400 * size, size),
             HOST,
             lambda: (subject.Identity(self)(), shared[0], "simulate"),
         )
@@ -200,9 +200,9 @@ class Resampled(Scored):
         units = Units.read(refitter.weights, rows, strata=codes)
         shuffle = permutation.Shuffle(draws.read_seed(seed), units, part)
         known = functools.partial(refitter.identify, moved, shuffle.seed, units)
-        footprint = source.footprint(own_design=True)
-        job = Job(permutation.chunk, (source, shuffle), count + 1, footprint, HOST, known)
-        fits = engine.collect(replace(job, noun="permutations", apart=True))
+        cost = source.cost(own_design=True)
+        job = Job(permutation.chunk, (source, shuffle), count + 1, cost, HOST, known)
+        fits = engine.collect(replace(job, noun="permutations"))
         values = np.where(has_failed(fits["status"]), np.nan, fits["support"])
         if statistic is not None:
             values = Measure(statistic, functools.partial(Refit, Subject.of(self)), False)(
@@ -263,7 +263,7 @@ def _read_batches(m: Scored, **arguments: Any) -> dict[str, AnyArray]:
 
 def _require_shared_effects(m: Scored, units: Units) -> None:
     """Refuse a cluster bootstrap of a model that gives each cluster effects of its own."""
-    unit = units.of_row[: len(m.rows)]
+    unit = units.to_rows(np.arange(units.slots), -1)[: len(m.rows)]
     for term in m.sample.recipe.terms:
         touched = (unit[(x != 0) & (unit >= 0)] for x in m.sample.X[:, term.columns].T)
         own = sum(len(found) > 0 and not np.ptp(found) for found in touched)

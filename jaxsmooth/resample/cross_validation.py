@@ -205,8 +205,8 @@ class _Predictions:
         count, done = self.job.shared[0][1].count, 0
         found = np.full((2, self.job.count // count, self.rows), np.nan, self.job.precision.dtype)
         job = replace(self.job, chunk=functools.partial(_chunk, _predict))
-        footprint = job.shared[0][0].footprint(own_design=True)
-        for block in self.engine.blocks(replace(job, footprint=footprint)):
+        cost = job.shared[0][0].cost(own_design=True)
+        for block in self.engine.blocks(replace(job, cost=cost)):
             fit, row = np.nonzero(block["out"])
             found[:, (done + fit) // count, row] = block["eta"][fit, row], block["se"][fit, row]
             done += len(block["out"])

@@ -47,7 +47,8 @@ def rows(key: jax.Array, n: jax.Array, size: int) -> jax.Array:
 def tally(picks: jax.Array, n: jax.Array) -> jax.Array:
     """How often each row comes up in the first n `picks`."""
     real = (jnp.arange(len(picks), dtype=jnp.int32) < n).astype(jnp.int32)
-    return jnp.zeros_like(real).at[picks].add(real, mode="clip", wrap_negative_indices=False)
+    slots = jnp.zeros_like(real).at[picks]
+    return slots.add(real, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def signs(key: jax.Array, size: int) -> jax.Array:
@@ -60,13 +61,15 @@ def exponentials(key: jax.Array, size: int, dtype: Any) -> jax.Array:
     return -jnp.log(((_words(key, size) >> 9).astype(dtype) + 0.5) / (1 << 23))
 
 
-def shuffle(key: jax.Array, n: jax.Array, strata: jax.Array) -> jax.Array:
+def shuffle(key: jax.Array, n: jax.Array, size: int, strata: jax.Array | None) -> jax.Array:
     """A permutation of the first n slots that keeps each within its stratum. `strata` ascend."""
-    slot = jnp.arange(len(strata), dtype=jnp.int32)
-    keys = jnp.where(slot < n, strata, slot), _words(key, len(slot)), slot
-    return jax.lax.sort(keys, num_keys=2, is_stable=True)[2]
+    slot = jnp.arange(size, dtype=jnp.int32)
+    # On a CPU, two sorts by one key each are faster than one sort by both.
+    order = jax.lax.sort_key_val(jnp.where(slot < n, _words(key, size), ~np.uint32(0)), slot)[1]
+    if strata is None:
+        return order
+    return jax.lax.sort_key_val(jnp.where(slot < n, strata, size)[order], order)[1]
 
 
 def _words(key: jax.Array, size: int) -> jax.Array:
-    """Random 32-bit words. `jax.random.bits` makes two at a time as well, but returns only one."""
-    return jax.random.key_data(jax.random.split(key, -(-size // 2))).ravel()[:size]
+    return jax.random.bits(key, (size,), jnp.uint32)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,8 @@ from jaxsmooth.status import InputError, has_failed, warn
 MAX_REPLICATES = 100_000_000
 # Below this many fits, a smaller chunk saves too little to be worth compiling.
 SMALL_CHUNK = 2048
+# Below this many, a shorter chunk loses more in shared work than it gains by staying in cache.
+SHORT_CHUNK = 32
 # The most bytes of results that a run keeps.
 MAX_KEPT = 16 << 30
 # In seconds: how long a run lasts before it shows its progress.
@@ -45,24 +47,33 @@ class Run(TypedDict, total=False):
     checkpoint: str | os.PathLike[str] | None
 
 
+class Cost(NamedTuple):
+    """One replicate's `footprint` in bytes at most, and the `elements` in its main arrays.
+
+    A `light` one takes so little time that its chunks can be longer.
+    """
+
+    footprint: int
+    elements: int
+    light: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """`chunk(apply, shared, batch)` gives the results of a batch of replicates.
 
-    The batch holds their numbers, or their rows of `given`. Each replicate needs `footprint` bytes
-    while it runs. `identity` gives the arrays and text by which a checkpoint knows its job.
-    Replicates that are `apart` have designs of their own, and gain nothing from sharing a chunk.
+    The batch holds their numbers, or their rows of `given`. `identity` gives the arrays and text by
+    which a checkpoint knows its job.
     """
 
     chunk: Callable[[Apply, Any, AnyArray], Block]
     shared: Any
     count: int
-    footprint: int
+    cost: Cost
     precision: Precision
     identity: Callable[[], Any]
     given: Any = None
     noun: str = "replicates"
-    apart: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,12 +163,12 @@ class Engine:
         """The replicates in one worker's chunk. Few sizes occur, so that few compile."""
         if self.chunk_size:
             return self.chunk_size
-        room = int(self.memory or sizes().memory) // (workers * job.footprint)
+        room = int(self.memory or sizes().memory) // (workers * job.cost.footprint)
         enough = SMALL_CHUNK
         while enough < job.count // len(self._devices()):
             enough *= 4
-        most = sizes().chunk_apart if job.apart else sizes().chunk_fits
-        return min(enough, most, 1 << max(room.bit_length() - 1, 0))
+        room = min(room, max(sizes().chunk_elements // job.cost.elements, SHORT_CHUNK))
+        return min(enough, sizes().chunk_fits << job.cost.light, 1 << max(room.bit_length() - 1, 0))
 
     def _devices(self) -> Sequence[Any]:
         default = jax.config.jax_default_device
@@ -169,7 +180,7 @@ class Engine:
         """Each worker thread runs whole chunks, since XLA keeps small products on one core."""
         mesh = Mesh(np.array(devices), AXIS) if len(devices) > 1 else None
         workers = 1 if mesh else _cores() if devices[0].platform == "cpu" else 2
-        workers = min(workers, max(int(self.memory or sizes().memory) // job.footprint, 1))
+        workers = min(workers, max(int(self.memory or sizes().memory) // job.cost.footprint, 1))
         size, x64 = self.size(job, workers) * len(devices), job.precision.dtype == np.float64
         x64 |= jax.config.jax_enable_x64
 
@@ -178,11 +189,14 @@ class Engine:
             with jax.enable_x64(x64), jax.default_device(None if mesh else devices[0]):
                 yield
 
-        def place(values: AnyArray) -> jax.Array:
+        def place() -> Any:
             if not mesh:
-                return jax.device_put(values, devices[0])
-            values, everywhere = np.asarray(values), NamedSharding(mesh, PartitionSpec())
-            return jax.make_array_from_callback(values.shape, everywhere, values.__getitem__)
+                return jax.device_put(job.shared, devices[0])
+            everywhere = NamedSharding(mesh, PartitionSpec())
+            return jax.tree.map(
+                lambda a: jax.make_array_from_callback(a.shape, everywhere, a.__getitem__),
+                jax.tree.map(np.asarray, job.shared),
+            )
 
         def work(start: int) -> Block:
             stop = min(start + size, job.count)
@@ -192,10 +206,10 @@ class Engine:
                 batch = jax.tree.map(lambda values: values[rows], job.given)
             block = job.chunk(functools.partial(_apply, mesh=mesh), shared, batch)
             block = _gather(block, mesh) if mesh else block
-            return {name: a[: stop - start] for name, a in jax.device_get(block).items()}
+            return {name: np.asarray(a)[: stop - start] for name, a in block.items()}
 
         with ThreadPoolExecutor(workers) as pool:
-            shared = pool.submit(scope()(jax.tree.map), place, job.shared).result()
+            shared = pool.submit(scope()(place)).result()
             futures = (pool.submit(scope()(work), start) for start in range(first, job.count, size))
             running = collections.deque(itertools.islice(futures, 2 * workers))
             try:

@@ -53,12 +53,12 @@ class Folds:
 
     def assign(self, repeat: jax.Array) -> jax.Array:
         """Each row's fold, or −1 if it is never predicted. Sizes differ by one unit at most."""
-        total, slot = self.units.count, jnp.arange(len(self.units.first), dtype=jnp.int32)
+        total, slot = self.units.count, jnp.arange(self.units.slots, dtype=jnp.int32)
         if self.forward:
             # The first span takes the remainder, and is only ever fitted.
             later = (total - 1 - slot) // (total // (self.count + 1))
             return self.units.to_rows(jnp.maximum(self.count - 1 - later, -1), -1)
-        order = draws.shuffle(draws.key_for(self.seed, repeat), total, self.units.first)
+        order = self.units.shuffle(draws.key_for(self.seed, repeat))
         return self.units.to_rows(jnp.zeros_like(slot).at[order].set(slot % self.count), -1)
 
     def split(self, numbers: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -38,8 +38,10 @@ class Pairs(Kind):
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""
-        picks = self.units.first + draws.rows(key, self.units.size, len(self.units.size))
-        return source.repeated(self.units.to_rows(draws.tally(picks, self.units.count)))
+        drawn = self.units
+        first, size = (0, drawn.count) if drawn.first is None else (drawn.first, drawn.size)
+        picks = first + draws.rows(key, size, drawn.slots)
+        return source.repeated(drawn.to_rows(draws.tally(picks, drawn.count)))
 
 
 @pytree
@@ -48,7 +50,7 @@ class Bayesian(Kind):
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""
-        count, size, dtype = self.units.count, len(self.units.size), source.leverage.dtype
+        count, size, dtype = self.units.count, self.units.slots, source.leverage.dtype
         shares = jnp.where(jnp.arange(size) < count, draws.exponentials(key, size, dtype), 0)
         return source.repeated(self.units.to_rows(shares * count.astype(dtype) / shares.sum()))
 
@@ -59,7 +61,7 @@ class Blocks(Kind):
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""
-        count, slot = self.units.count, jnp.arange(len(self.units.size), dtype=jnp.int32)
+        count, slot = self.units.count, jnp.arange(self.units.slots, dtype=jnp.int32)
         picks = draws.rows(key, count, len(slot))[slot // self.length] + slot % self.length
         return source.repeated(self.units.to_rows(draws.tally(picks % count, count)))
 
@@ -82,11 +84,9 @@ class Residual(Parametric):
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""
-        weights, of_row = source.task.response.weights, self.units.of_row
+        weights = source.task.response.weights
         root = jnp.sqrt(jnp.where(weights > 0, weights, 1))
-        pool = (
-            jnp.zeros_like(root).at[of_row].add(jnp.where(of_row < 0, 0, root * source.residuals))
-        )
+        pool = self.units.from_rows(jnp.where(weights > 0, root * source.residuals, 0))
         pool -= pool.sum() / source.task.response.n
         picks = self.units.to_rows(draws.rows(key, self.units.count, len(pool)))
         return {"y": source.fitted + pool[picks] / root}
@@ -100,7 +100,7 @@ class Wild(Kind):
 
     def draw(self, source: Source, key: jax.Array) -> Changes:
         """One replicate."""
-        signs = self.units.to_rows(draws.signs(key, len(self.units.size)))
+        signs = self.units.to_rows(draws.signs(key, self.units.slots))
         return {"y": source.fitted + signs.astype(source.leverage.dtype) * source.residuals}
 
 

@@ -18,7 +18,7 @@ from jaxsmooth.fit import problem
 from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.smooth import Smooth, fit_request
 from jaxsmooth.resample.checkpoint import Block
-from jaxsmooth.resample.engine import Apply, Engine, Job, Run
+from jaxsmooth.resample.engine import Apply, Cost, Engine, Job, Run
 from jaxsmooth.status import InputError
 
 # Data sets are padded to lengths that grow by this factor, each of which compiles.
@@ -79,7 +79,14 @@ def smooth_many(
         width = max(like.coef.size * ("ss" not in np.ravel(basis)), 32)
         footprint = 8 * (8 * size * width + 40 * width**2 + ("tp" in np.ravel(basis)) * 4 * size**2)
         job = Job(
-            stage.chunk, (), len(chosen), footprint, HOST, stage.__repr__, batch, "data sets", True
+            stage.chunk,
+            (),
+            len(chosen),
+            Cost(footprint, size * width),
+            HOST,
+            stage.__repr__,
+            batch,
+            "data sets",
         )
         folder = engine.checkpoint and Path(engine.checkpoint, f"rows-{size}")
         found = replace(engine, checkpoint=folder).collect(job)

@@ -72,9 +72,8 @@ def _fit(shared: tuple[Source, Shuffle], number: jax.Array) -> Block:
     """The record of one fit, and its `support`: the log-likelihood less edf, up to a constant."""
     (source, shuffle), task = shared, shared[0].task
     units, rows = shuffle.units, jnp.arange(len(shuffle.part), dtype=jnp.int32)
-    order = draws.shuffle(draws.key_for(shuffle.seed, number), units.count, units.first)
-    row_of = rows.at[units.of_row].set(rows, mode="drop", wrap_negative_indices=False)
-    taken = jnp.where((units.of_row < 0) | (number == 0), rows, units.to_rows(row_of[order]))
+    order = units.from_rows(rows)[units.shuffle(draws.key_for(shuffle.seed, number))]
+    taken = jnp.where((task.response.weights > 0) & (number > 0), units.to_rows(order), rows)
     columns = source.task.design.columns + (shuffle.part[taken] - shuffle.part)
     task = replace(task, design=replace(task.design, columns=columns))
     solved = task.solve()

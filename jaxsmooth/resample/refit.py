@@ -24,7 +24,7 @@ from jaxsmooth.linalg.hardware import sizes
 from jaxsmooth.linalg.spectral import Spectral
 from jaxsmooth.linalg.state_space import Chain
 from jaxsmooth.resample.checkpoint import Block
-from jaxsmooth.resample.engine import Apply, Job
+from jaxsmooth.resample.engine import Apply, Cost, Job
 
 # A row with leverage this near 1 has a residual of zero, which cannot be inflated.
 MOST_LEVERAGE = 1 - 1e-4
@@ -79,12 +79,12 @@ class Source:
         gamma = jnp.maximum(jnp.sum(c * joint) / joint.sum(), c.sum() / jnp.minimum(c, 1).sum())
         return self.weighted(response.weights, c, gamma)
 
-    def footprint(self, own_design: bool = False) -> int:
-        """A bound on the bytes that one fit needs while it runs."""
+    def cost(self, own_design: bool = False) -> Cost:
+        """What one fit needs while it runs."""
         task, design = self.task, self.task.design
         rows, size = len(task.response.y), self.solution.size
         if isinstance(design, Chain):
-            return 150 * rows * self.solution.dtype.itemsize
+            return Cost(150 * rows * self.solution.dtype.itemsize, 8 * rows)
         dense = len(design.dense.aliased) if isinstance(design, Grouped) else size
         numbers = 6 * rows + (24 + 4 * len(self.lam) * isinstance(design, Grouped)) * size * dense
         if not task.family.linear:
@@ -93,7 +93,8 @@ class Source:
             numbers += 4 * rows * dense
         elif task.response.options.method == "LOOCV":
             numbers += 3 * (1 + len(self.lam)) ** 2 * (rows + min(rows, sizes().block_rows) * dense)
-        return numbers * self.solution.dtype.itemsize
+        elements = rows * (dense if own_design else 1) + size * dense
+        return Cost(numbers * self.solution.dtype.itemsize, elements)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +132,8 @@ class Refitter:
         start = Start(source.solution, source.lam) if warm and "y" not in changing else None
         shared = (source, plan), (task, start)
         identity = functools.partial(self.identify, type(plan).__name__, plan)
-        footprint = source.footprint()
-        return Job(_Chunk(stage), shared, count, footprint, self.precision, identity)
+        cost = source.cost()._replace(light=isinstance(task.design, Spectral))
+        return Job(_Chunk(stage), shared, count, cost, self.precision, identity)
 
     def identify(self, *others: Any) -> Any:
         """What a checkpoint knows a job by."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from jaxsmooth import inputs
-from jaxsmooth.arrays import AnyArray, pytree
+from jaxsmooth.arrays import AnyArray, pad, pytree
 from jaxsmooth.interval import Interval, normal_multiple
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.engine import Engine
@@ -172,13 +172,16 @@ class Jackknife:
     def influence(self, measure: Measure, shape: tuple[int, ...]) -> AnyArray:
         """How far each deletion lowers a statistic, beside the others in its stratum."""
         units, count = jax.device_get(self.units), int(self.units.count)
-        groups, first = min(count // self.length, MOST_DELETIONS), units.first[:count]
+        groups = min(count // self.length, MOST_DELETIONS)
+        first = np.zeros(count, int) if units.first is None else units.first[:count]
         order = np.arange(count)
         if self.length == 1:
             order = np.lexsort([np.random.default_rng(0).random(count), first])
         in_order = np.arange(count) * groups // count
-        group = np.append(in_order[np.argsort(order)], -1).astype(np.int32)
-        job = self.refitter.job(_delete, _Deletions(group[units.of_row]), groups, ["weights"], True)
+        group = pad(in_order[np.argsort(order)].astype(np.int32), units.slots)
+        job = self.refitter.job(
+            _delete, _Deletions(units.to_rows(group, -1)), groups, ["weights"], True
+        )
         values = measure(self.engine.blocks(job), shape)
         values = np.where(np.isfinite(values), values, np.nan)
         # Strata that are too small for groups of their own are pooled.

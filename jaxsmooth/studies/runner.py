@@ -17,7 +17,7 @@ from jaxsmooth.arrays import HOST, AnyArray, namespace
 from jaxsmooth.interval import Interval
 from jaxsmooth.resample import draws
 from jaxsmooth.resample.checkpoint import Block
-from jaxsmooth.resample.engine import MAX_REPLICATES, Apply, Engine, Job, Run, regroup
+from jaxsmooth.resample.engine import MAX_REPLICATES, Apply, Cost, Engine, Job, Run, regroup
 from jaxsmooth.status import InputError, Status, has_failed
 from jaxsmooth.studies.performance import Study, Tally
 
@@ -139,12 +139,12 @@ def _compiled(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> tupl
                 "generate or analyse cannot be compiled. To use NumPy, tables or formulas in them, "
                 "pass jit=False."
             ) from error
-    footprint = 8 * LIVE_ARRAYS * _largest(traced.jaxpr.jaxpr)
+    largest = _largest(traced.jaxpr.jaxpr)
 
     def identity() -> Any:
         return str(traced.jaxpr), traced.jaxpr.consts, seed
 
-    job = Job(trial.chunk, seed, count, footprint, HOST, identity, apart=True)
+    job = Job(trial.chunk, seed, count, Cost(8 * LIVE_ARRAYS * largest, largest), HOST, identity)
     return traced.out_info, engine.blocks(job)
 
 
@@ -185,7 +185,7 @@ def _interpreted(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> t
         literals = [c for code in codes if code for c in code.co_consts if np.isscalar(c)]
         return seed, literals, [(k, [f"{v:.6g}" for v in np.ravel(a)]) for k, a in like.items()]
 
-    return like, engine.follow(Job(trial.chunk, seed, count, 1, HOST, identity), compute)
+    return like, engine.follow(Job(trial.chunk, seed, count, Cost(1, 1), HOST, identity), compute)
 
 
 def _array(name: str, value: Any) -> AnyArray:
