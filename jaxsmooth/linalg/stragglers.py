@@ -38,7 +38,7 @@ def iterate[T](unfinished: Callable[[T], jax.Array], advance: Callable[[T], T], 
         def some(state: T) -> T:
             (slow,) = jnp.nonzero(jax.vmap(unfinished)(state), size=window, fill_value=size)
             few = jax.tree.map(
-                lambda a, flag: a.at[slow].get(mode="clip") if flag else a,
+                lambda a, flag: jnp.take(a, slow, 0, mode="clip") if flag else a,
                 (inputs, state),
                 (batched[0], every),
             )
