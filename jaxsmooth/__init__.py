@@ -6,6 +6,7 @@ from jaxsmooth.fit.score import Score
 from jaxsmooth.fit.smooth import Smooth, gcv_score, smooth
 from jaxsmooth.formula.syntax import FormulaError
 from jaxsmooth.interval import Interval
+from jaxsmooth.knots.segmented import Segmented, segmented
 from jaxsmooth.models.comparison import anova, compare
 from jaxsmooth.models.fitting import gam, glm, lm
 from jaxsmooth.models.model import Model
@@ -37,6 +38,7 @@ __all__ = [
     "Refit",
     "Replicates",
     "Score",
+    "Segmented",
     "Smooth",
     "Statistic",
     "Status",
@@ -58,6 +60,7 @@ __all__ = [
     "lm",
     "penalized_fit",
     "penalized_gcv_score",
+    "segmented",
     "smooth",
     "smooth_many",
     "study",

@@ -15,16 +15,22 @@ class Status(enum.IntEnum):
     OK = 0
     #: Some unpenalised columns repeat others. The fitted values are still right.
     ALIASED = 1
+    #: A parameter lies on one of its bounds, or a segment is as short as it may be.
+    AT_BOUND = 2
+    #: By BIC, the knots fit no better than none.
+    NO_BREAK = 3
+    #: One jump would fit far better than the knots do.
+    JUMP = 4
     #: The residual degrees of freedom are below 1, or below 2% of n.
-    INTERPOLATING = 2
+    INTERPOLATING = 5
     #: Some means run to the edge of their range, as under separation or in a region of zero counts.
-    SEPARATED = 3
+    SEPARATED = 6
     #: An iteration stopped early. The fit is the one at its last step.
-    NOT_CONVERGED = 4
+    NOT_CONVERGED = 7
     #: The weighted rows do not determine the fit. The results are NaN.
-    SINGULAR = 5
+    SINGULAR = 8
     #: A traced input broke a rule that raises `InputError` on concrete input. The results are NaN.
-    BAD_INPUT = 6
+    BAD_INPUT = 9
 
 
 class InputError(ValueError):
@@ -38,6 +44,12 @@ class FitWarning(UserWarning):
 _MESSAGES = {
     Status.ALIASED: "{name} has aliased columns: some are linear combinations of others. The "
     "fitted values are right, but their split between those columns is arbitrary.",
+    Status.AT_BOUND: "A knot in {name} is held at the edge of the data or against another knot, "
+    "so it may mark no break and its standard error means little. Use fewer knots or a smaller "
+    "min_size; or allow a jump, if two knots make a steep step.",
+    Status.NO_BREAK: "The data show no clear break in {name}: by BIC, the knots fit no better than "
+    "none, so their places mean little.",
+    Status.JUMP: "A jump in {name} would fit far better than these knots. Set the option jump.",
     Status.INTERPOLATING: "The fit interpolates y: hardly any residual degrees of freedom are "
     "left, so its scale means little. Use a smaller model or give a larger lam.",
     Status.SEPARATED: "Separation: some fitted means run to the edge of their range, because the "

@@ -267,13 +267,16 @@ def test_draws_follow_the_distribution_function(name, mu, w, scale, theta):
 def test_permutation_test_of_a_slope_agrees_with_the_t_test(data):
     rng = np.random.default_rng(2)
     z = data["x"] + 0.15 * rng.standard_normal(N)
-    m = js.lm("y ~ x + z", {"x": data["x"], "z": z, "y": 5 * data["x"] + z + rng.normal(size=N)})
+    y = 5 * data["x"] + z + rng.normal(size=N)
+    m = js.lm("y ~ x + z", {"x": data["x"], "z": z, "y": y})
     test = m.permutation_test("z", 9999)
     assert 0.005 < m.p[2] < 0.3
     assert abs(test.p - m.p[2]) < 3 * test.p_se
     assert m.permutation_test(permutations=99).p == 0.01
     own = m.permutation_test("z", 999, statistic=lambda fit: -fit.scale)
     assert_allclose([own.statistic, own.p], [-m.scale, m.permutation_test("z").p])
+    fitted = m.permutation_test("z", statistic=lambda fit: -np.sum((y - fit.predict()) ** 2))
+    assert fitted.p == own.p
     assert m.permutation_test("z", 99, strata=z).p == 1
 
 
@@ -284,3 +287,43 @@ def test_permutation_test_of_a_smooth_holds_its_level(data):
     assert p_value(data["y"]) == 1 / 32
     noise = np.random.default_rng(0).standard_t(3, (100, N)) + (data["f"] == "a")
     assert stats.kstest([p_value(y) - 1 / 64 for y in noise], "uniform").pvalue > 0.01
+
+
+def test_a_treatment_of_whole_groups_beside_their_random_effect():
+    """In a balanced design, the answer is the t test on the groups' means."""
+    rng, group = np.random.default_rng(3), np.arange(N) // 10
+    y = 1.3 * (group % 2) + rng.standard_normal(20)[group] + rng.standard_normal(N)
+    table = {"y": y, "treated": group % 2, "g": group}
+    m = js.gam("y ~ treated + s(factor(g), bs='re')", table, method="REML")
+    means = js.lm("y ~ treated", {"y": y.reshape(20, 10).mean(1), "treated": np.arange(20) % 2})
+    assert_allclose(m.bootstrap().coef[:, 1].std(), means.se[1], rtol=0.06)
+    test = m.permutation_test("treated")
+    assert 0.002 < means.p[1] < 0.3
+    assert abs(test.p - means.p[1]) < 3 * test.p_se
+
+
+def test_bands_allow_for_leverage(data):
+    """Residuals say too little of a row or a cluster that the fit can follow."""
+    m = js.lm("y ~ x + rare", data | {"rare": np.arange(N) == 0})
+    assert_allclose(m.bootstrap(kind="wild").interval().se[0], m.interval().se[0])
+    m, cluster = js.lm("y ~ poly(x, 3)", data), (10 * data["x"]).astype(int)
+    new = {"x": NEW["x"]}
+    deleted = np.array([m.update(weights=1.0 * (cluster != c)).predict(new) for c in range(10)])
+    expected = np.maximum(3 * deleted.std(0), m.interval(new).se)
+    assert_allclose(m.bootstrap(kind="wild", cluster=cluster).interval(new).se, expected)
+
+
+def test_separated_replicates_are_reported(data):
+    table = {"y": np.r_[1, np.zeros(9), data["y"][10:] > 0], "rare": np.arange(N) < 10}
+    with pytest.warns(js.FitWarning, match=r"Separation in \d+ of 256 replicates"):
+        reps = js.glm("y ~ rare", table, family="binomial").bootstrap(256)
+    assert_allclose(np.mean(reps.status == js.Status.SEPARATED), np.exp(-1), atol=0.08)
+
+
+def test_a_statistic_cannot_change_the_fits(data):
+    m = js.lm("y ~ x", data)
+    reps, before = m.bootstrap(10), m.predict()
+    kept = reps.coef.copy()
+    reps.statistic(lambda fit: np.multiply(fit.coef, 100, out=fit.coef))
+    assert_array_equal(m.predict(), before)
+    assert_array_equal(reps.coef, kept)

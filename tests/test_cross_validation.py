@@ -57,6 +57,8 @@ def test_groups_stay_together_and_strata_spread_out(data):
     assert np.ptp(np.bincount(folds[data["rare"]], minlength=5)) == 1
     with pytest.raises(js.InputError, match=r"number of groups \(23\)"):
         m.cross_validate(24, groups="g")
+    with pytest.raises(js.InputError, match="strata has one member"):
+        m.cross_validate(strata="y")
 
 
 def test_forward_folds_see_only_the_past(data):

@@ -43,7 +43,7 @@ def test_a_stream_gives_the_same_bands_in_flat_memory(m):
     assert_array_equal(ours.lower, theirs.lower)
     # No replicate is wild enough to be pulled in away from the ends.
     spread = kept.predict(new).std(0, ddof=1) * np.sqrt(200 / 199)
-    assert_allclose(ours.se[2:-2], spread[2:-2], rtol=1e-9)
+    assert_allclose(ours.se[2:-2], np.maximum(spread, m.interval(new).se)[2:-2], rtol=1e-9)
     assert_array_equal(np.vstack([block.coef for block in stream]), kept.coef)
 
     def peak(count):

@@ -41,7 +41,11 @@ def test_figures_and_their_errors_match_theory():
 def test_compiled_and_interpreted_studies_agree(tmp_path):
     def analyse(y):
         mean = y[:, 0].mean()
-        return {"z": z_interval(y), "large": mean > 0.6, "status": 5 * (mean < 0.2)}
+        return {
+            "z": z_interval(y),
+            "large": mean > 0.6,
+            "status": js.Status.SINGULAR.value * (mean < 0.2),
+        }
 
     options = {"truth": lambda y: {"z": 0.5}, "null": {"z": 0.4}}
     tables = []
@@ -61,6 +65,21 @@ def test_a_checkpoint_knows_the_functions(tmp_path):
     assert_allclose(run(np.ones(16)), run(np.ones(16)))
     with pytest.raises(js.InputError, match="belongs to other data"):
         run(np.arange(16.0))
+
+    def power(shift):
+        options = {"jit": False, "checkpoint": tmp_path / "python"}
+        return js.study(lambda key: sample(key) + shift, lambda y: y.mean() > 5, 10, **options)
+
+    assert power(0.0)["estimate"].power == 0
+    with pytest.raises(js.InputError, match="belongs to other data"):
+        power(0.1)
+
+
+def test_slips_that_would_give_wrong_figures_are_refused():
+    with pytest.raises(js.InputError, match="ignores its key"):
+        js.study(lambda _: np.random.default_rng().normal(size=5), lambda y: y.mean())
+    with pytest.raises(js.InputError, match="must be a fit's status"):
+        js.study(sample, lambda y: {"mean": y.mean(), "status": y[0, 0] > 0})
 
 
 def test_a_study_of_formulas():

@@ -69,3 +69,12 @@ class Task:
         if isinstance(solved, Generalized):
             return solved.scale
         return solved.terms.rss / jnp.maximum(self.response.n - solved.terms.edf, 1e-6)
+
+    def misfit(self, solved: Solution) -> jax.Array:
+        """−2 log likelihood up to a constant, with any scale at its best value."""
+        deviance, n = solved.terms.rss, self.response.n
+        if isinstance(solved, Generalized) and self.family.free:
+            return deviance / solved.scale - 2 * self.outcome.saturated(solved.scale, solved.theta)
+        if self.family.scaled:
+            return n * jnp.log(jnp.maximum(deviance / n, jnp.finfo(n.dtype).eps ** 1.5))
+        return deviance

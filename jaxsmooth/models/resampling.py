@@ -1,6 +1,5 @@
 """A model's bootstrap, refits, simulations, cross-validation and permutation tests."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Unpack, overload
@@ -9,21 +8,20 @@ import jax
 import numpy as np
 
 from jaxsmooth import families, inputs
-from jaxsmooth.arrays import HOST, AnyArray, bucket, pad
+from jaxsmooth.arrays import HOST, AnyArray, bucket, is_traced, pad
 from jaxsmooth.families import Family
-from jaxsmooth.models import subject
+from jaxsmooth.models import permutation, subject
 from jaxsmooth.models.scored import Scored
 from jaxsmooth.models.subject import Subject, column
-from jaxsmooth.resample import cross_validation, draws, kinds, permutation, refit
+from jaxsmooth.resample import cross_validation, draws, kinds, refit
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.cross_validation import CrossValidation, Loss
 from jaxsmooth.resample.engine import MAX_REPLICATES, Apply, Cost, Engine, Job, Run
 from jaxsmooth.resample.folds import Folds
 from jaxsmooth.resample.permutation import PermutationTest
-from jaxsmooth.resample.replicates import Refit, Replicates, Stream, gather
-from jaxsmooth.resample.statistic import Measure
+from jaxsmooth.resample.replicates import Replicates, Stream, gather
 from jaxsmooth.resample.units import Units
-from jaxsmooth.status import InputError, has_failed
+from jaxsmooth.status import InputError
 
 
 class Resampled(Scored):
@@ -87,6 +85,7 @@ class Resampled(Scored):
         if cluster is not None:
             _require_shared_effects(m, drawn.units)
         job = refitter.job(kinds.draw_each, drawn, count, [drawn.changing], warm=True)
+        job = refit.shaken(job, drawn.seed, subject.random_root(m))
         return gather(Subject.of(m), refitter, drawn, job, engine, keep)
 
     def refit(
@@ -173,42 +172,20 @@ class Resampled(Scored):
         permutations: int = 999,
         *,
         seed: Any = 0,
+        cluster: Any = None,
         strata: Any = None,
         statistic: Any = None,
         **run: Unpack[Run],
     ) -> PermutationTest:
         """Test that some terms, by default all, have no effect, by shuffling their rows together.
 
-        Rows swap only within `strata`. The `statistic` is a function of a `Refit` that is large
-        against the null. By default it is the log-likelihood less edf.
+        Rows swap only within `strata`, and each `cluster` swaps as one. The `statistic` is a
+        function of a `Refit` that is large against the null. By default it is the log-likelihood
+        less edf; or beside random effects, the marginal likelihood.
         """
-        engine, by_label = Engine.read(run), {t.label: t for t in self.sample.recipe.terms}
         count = inputs.integer("permutations", permutations, 1, MAX_REPLICATES - 1)
-        labels = [*by_label] if terms is None else [terms] if isinstance(terms, str) else [*terms]
-        moving = [by_label[inputs.choice("terms", label, by_label)] for label in labels]
-        if not moving:
-            raise InputError("A permutation test needs at least one term.")
-        if not (statistic is None or callable(statistic)):
-            raise InputError(f"statistic must be a function of a fit, not {statistic!r:.60}.")
-        refitter, strata = subject.refitter(self, moving), column(self, "strata", strata)
-        source, rows = refitter.source, refitter.rows
-        codes = None if strata is None else inputs.labels("strata", strata, rows)
-        moved = np.unique(np.hstack([np.r_[term.columns] for term in moving]))
-        part = pad(
-            self.sample.X[:, moved] @ source.task.design.to_coef[moved], len(source.leverage)
-        )
-        units = Units.read(refitter.weights, rows, strata=codes)
-        shuffle = permutation.Shuffle(draws.read_seed(seed), units, part)
-        known = functools.partial(refitter.identify, moved, shuffle.seed, units)
-        cost = source.cost(own_design=True)
-        job = Job(permutation.chunk, (source, shuffle), count + 1, cost, HOST, known)
-        fits = engine.collect(replace(job, noun="permutations"))
-        values = np.where(has_failed(fits["status"]), np.nan, fits["support"])
-        if statistic is not None:
-            values = Measure(statistic, functools.partial(Refit, Subject.of(self)), False)(
-                [fits], ()
-            )
-        return PermutationTest(float(values[0]), values[1:])
+        seed, engine = draws.read_seed(seed), Engine.read(run)
+        return permutation.test(self, terms, count, seed, cluster, strata, statistic, engine)
 
     def _holding(self, lam: Any) -> "Resampled":
         if lam is None:
@@ -242,6 +219,10 @@ def _read_batches(m: Scored, **arguments: Any) -> dict[str, AnyArray]:
     for name, values in arguments.items():
         if values is None:
             continue
+        if is_traced(values):
+            raise InputError(
+                "A formula model cannot be refitted under jit. Use js.smooth with vmap."
+            )
         if np.ndim(values) not in (1, 2) or not np.size(values):
             raise InputError(f"{name} must have shape (replicates, rows), not {np.shape(values)}.")
         values = np.atleast_2d(np.asanyarray(values))
@@ -270,5 +251,6 @@ def _require_shared_effects(m: Scored, units: Units) -> None:
         if own >= max(units.count - 1, 2):
             raise InputError(
                 f"{term.label} gives each cluster effects of its own, which a cluster that is "
-                "drawn twice or never cannot keep. Drop that term, or leave out cluster=."
+                "drawn twice or never cannot keep. Drop that term, or leave out cluster=: every "
+                "kind of bootstrap allows for random effects."
             )

@@ -18,6 +18,8 @@ from jaxsmooth.fit.task import Task
 from jaxsmooth.formula import table
 from jaxsmooth.formula.factors import Factor
 from jaxsmooth.formula.recipe import Term
+from jaxsmooth.formula.scope import Scope
+from jaxsmooth.formula.smooths.columns import Indicators
 from jaxsmooth.models import prediction, sample
 from jaxsmooth.models.estimate import Elimination
 from jaxsmooth.models.fitted import Fitted
@@ -109,6 +111,30 @@ class Identity:
         knots = [np.asarray(values, float) for values in (call.knots or {}).values()]
         functions = f"{m.deviance:.6g}" if call.functions or m.family.name == "custom" else None
         return call.formula, m.coef_names, repr(call.contrasts), columns, options, knots, functions
+
+
+def random_root(m: Fitted) -> AnyArray:
+    """A root of the coefficients' covariance that comes from which random effects were drawn.
+
+    It is σ² A⁻¹ λS A⁻¹ for the random terms' penalties, or None without any.
+    """
+    fit, layout = m.estimate, m.estimate.layout
+    terms = [
+        i for i, term in enumerate(m.sample.recipe.terms) if term.smooth and term.smooth.random
+    ]
+    if not terms:
+        return None
+    own = np.isin(layout.owner[layout.free :], terms)
+    image = np.linalg.solve(layout.to_coef, fit.root)[layout.free :][own]
+    return m.sigma * fit.root @ image.T * np.sqrt(fit.lam @ layout.diagonals)[own]
+
+
+def random_factors(m: Fitted, term: Term) -> list[AnyArray]:
+    """Each fitted row's level, for each factor of a random term."""
+    recipe = m.sample.recipe
+    scope = Scope(m.sample.columns, len(m.rows), recipe.functions, recipe.memory)
+    parts = recipe.smooths[term.variables[0]].columns.parts
+    return [part(scope).argmax(0) for part in parts if isinstance(part, Indicators)]
 
 
 def column(m: Fitted, name: str, given: Any) -> AnyArray:

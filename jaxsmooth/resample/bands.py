@@ -23,15 +23,10 @@ WILDEST = 5
 
 @pytree
 class Sampling:
-    """What turns the spread of replicates into a band.
-
-    `shortfall` multiplies their variance. `df` stands behind it at one row, and `joint_df` where
-    its errors at many rows matter together.
-    """
+    """The `shortfall` that multiplies the replicates' variance, and the `df` behind it."""
 
     shortfall: AnyArray
     df: AnyArray
-    joint_df: AnyArray
 
 
 @dataclass(frozen=True)
@@ -62,6 +57,7 @@ def _partials(at: list[jax.Array], family: Family) -> list[jax.Array]:
 
 def bands(
     quantities: Sequence[Quantity],
+    floors: Sequence[AnyArray],
     original: Block,
     blocks: Iterable[Block],
     sampling: Sampling,
@@ -69,7 +65,7 @@ def bands(
     simultaneous: bool,
 ) -> list[Interval]:
     """A band for each quantity, from one pass over the replicates. See `Ensemble.interval`."""
-    z, floors = normal_multiple(level), [quantity.variance() for quantity in quantities]
+    z = normal_multiple(level)
     fits = [quantity.values(original["coef"][None])[0] for quantity in quantities]
     xp = namespace(fits)
     tallies: list[list[_Tally]] = []
@@ -93,15 +89,13 @@ def bands(
             if simultaneous:
                 found.append(xp.where(usable, worst, np.nan))
     result = []
-    for fit, bayesian, parts, found in zip(fits, floors, tallies, largest, strict=True):
+    for fit, floor, parts, found in zip(fits, floors, tallies, largest, strict=True):
         spread = xp.concatenate([part.variance(used.astype(fit.dtype)) for part in parts])
-        variance = spread * xp.asarray(sampling.shortfall, fit.dtype)
-        # All replicates share the smoothing bias, which only the Bayesian variance allows for.
-        variance = xp.maximum(variance, bayesian) if original["lam"].size else variance
+        variance = xp.maximum(spread * xp.asarray(sampling.shortfall, fit.dtype), floor)
         multiple = student(z, sampling.df)
         if simultaneous and len(fit) > 1:
             joint = xp.nanquantile(xp.concatenate(found), level) ** 0.5
-            multiple = xp.maximum(student(joint, sampling.joint_df), multiple)
+            multiple = xp.maximum(student(joint, sampling.df), multiple)
         result.append(Interval.around(fit, variance**0.5, multiple.astype(fit.dtype), failed))
     return result
 

@@ -162,7 +162,10 @@ class _Error:
         else:
             y, mu = response.spread * response.y, response.spread * family.mean(eta)
             if callable(self.loss):
-                rows = self.loss(y + response.centre, mu + response.centre)
+                try:
+                    rows = self.loss(y + response.centre, mu + response.centre)
+                except jax.errors.JAXTypeError as error:
+                    raise InputError("loss is compiled, so write it with jax.numpy.") from error
                 if jnp.shape(rows) != y.shape:
                     raise InputError("loss(y, mu) must return one value per row.")
             else:

@@ -20,7 +20,7 @@ from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, Precision, is_traced
 from jaxsmooth.linalg.hardware import sizes
 from jaxsmooth.resample.checkpoint import Block, Checkpoint
-from jaxsmooth.status import InputError, has_failed, warn
+from jaxsmooth.status import InputError, Status, has_failed, warn
 
 MAX_REPLICATES = 100_000_000
 # Below this many fits, a smaller chunk saves too little to be worth compiling.
@@ -147,16 +147,23 @@ class Engine:
         """What a checkpoint has, then what `compute` gives from there on, with progress."""
         store = Checkpoint(self.checkpoint, job, hosts)
         hidden = None if self.progress is None else not self.progress
-        delay, failed = PATIENCE * (not self.progress), 0
+        delay, failed, separated = PATIENCE * (not self.progress), 0, 0
         with tqdm(desc=job.noun, total=job.count, disable=hidden, delay=delay, unit="") as bar:
             for block in store.blocks(compute):
-                failed += int(has_failed(block.get("status", np.zeros(0))).sum())
+                status = block.get("status", np.zeros(0))
+                failed += int(has_failed(status).sum())
+                separated += int((status == Status.SEPARATED).sum())
                 bar.update(length(block))
                 yield block
         if failed:
             warn(
                 f"{failed} of {job.count} {job.noun} failed and are left out of summaries. "
                 "Their `status` says why."
+            )
+        if separated:
+            warn(
+                f"Separation in {separated} of {job.count} {job.noun}: some of their means run to "
+                "the edge of their range. They are kept, and make limits there very wide."
             )
 
     def size(self, job: Job, workers: int = 1) -> int:

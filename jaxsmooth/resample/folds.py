@@ -49,6 +49,8 @@ class Folds:
         dealt = Units.read(refitter.weights, rows, together, strata)
         if count > (most := rows if is_traced(dealt) else int(dealt.count) - forward):
             raise InputError(f"folds must be at most the number of {noun} ({most}), not {count}.")
+        if strata is not None and dealt.strata == dealt.count:
+            raise InputError("Each of the strata has one member. Cut a number into a few classes.")
         return cls(seed, dealt, count, forward), repeats
 
     def assign(self, repeat: jax.Array) -> jax.Array:

@@ -1,14 +1,13 @@
 """Permutation tests, which shuffle the rows of some columns against the rest of the data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsmooth.arrays import AnyArray, pytree
-from jaxsmooth.fit.generalized import Generalized
+from jaxsmooth.arrays import STATIC, AnyArray, pytree
 from jaxsmooth.resample import draws
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.engine import Apply
@@ -55,11 +54,16 @@ class PermutationTest:
 
 @pytree
 class Shuffle:
-    """The `part` of each working column that the tested terms make, and the rows that swap it."""
+    """The `part` of each working column that the tested terms make, and the rows that swap it.
+
+    The support of a fit is its `marginal` likelihood or not. If `rowwise`, η is kept too.
+    """
 
     seed: AnyArray
     units: Units
     part: AnyArray
+    marginal: bool = field(metadata=STATIC)
+    rowwise: bool = field(metadata=STATIC)
 
 
 def chunk(apply: Apply, shared: Any, numbers: AnyArray) -> Block:
@@ -69,7 +73,7 @@ def chunk(apply: Apply, shared: Any, numbers: AnyArray) -> Block:
 
 @each
 def _fit(shared: tuple[Source, Shuffle], number: jax.Array) -> Block:
-    """The record of one fit, and its `support`: the log-likelihood less edf, up to a constant."""
+    """The record of one fit, with its `support`."""
     (source, shuffle), task = shared, shared[0].task
     units, rows = shuffle.units, jnp.arange(len(shuffle.part), dtype=jnp.int32)
     order = units.from_rows(rows)[units.shuffle(draws.key_for(shuffle.seed, number))]
@@ -77,9 +81,8 @@ def _fit(shared: tuple[Source, Shuffle], number: jax.Array) -> Block:
     columns = source.task.design.columns + (shuffle.part[taken] - shuffle.part)
     task = replace(task, design=replace(task.design, columns=columns))
     solved = task.solve()
-    (misfit, edf), n = solved.terms, task.response.n
-    if isinstance(solved, Generalized) and task.family.free:
-        misfit = misfit / solved.scale - 2 * task.outcome.saturated(solved.scale, solved.theta)
-    elif task.family.scaled:
-        misfit = n * jnp.log(jnp.maximum(misfit / n, jnp.finfo(n.dtype).eps ** 1.5))
-    return record(task.report(solved)) | {"support": -misfit / 2 - edf}
+    support = -solved.score if shuffle.marginal else -task.misfit(solved) / 2 - solved.terms.edf
+    found = record(task.report(solved)) | {"support": support}
+    if shuffle.rowwise:
+        found["eta"] = task.response.centre + task.response.spread * task.eta(solved.solution)
+    return found

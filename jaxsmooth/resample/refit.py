@@ -23,6 +23,7 @@ from jaxsmooth.linalg.dense import Design
 from jaxsmooth.linalg.hardware import sizes
 from jaxsmooth.linalg.spectral import Spectral
 from jaxsmooth.linalg.state_space import Chain
+from jaxsmooth.resample import draws
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.engine import Apply, Cost, Job
 
@@ -149,6 +150,22 @@ class _Chunk:
         return {name: values for name, values in block.items() if name != "solution"}
 
 
+def shaken(job: Job, seed: AnyArray, root: AnyArray) -> Job:
+    """Add normal errors with the covariance root root' to the coefficients, if there is a root."""
+    if root is None:
+        return job
+    return replace(job, chunk=_Shaken(job.chunk), shared=(job.shared, (seed, root)))
+
+
+@dataclass(frozen=True)
+class _Shaken:
+    chunk: Callable[[Apply, Any, AnyArray], Block]
+
+    def __call__(self, apply: Apply, shared: Any, numbers: AnyArray) -> Block:
+        block = self.chunk(apply, shared[0], numbers)
+        return block | {"coef": apply(_shake, shared[1], (numbers, block["coef"]))}
+
+
 def each[S, T, R](function: Callable[[S, T], R]) -> Callable[[S, T], R]:
     """A stage that treats each replicate of a batch separately."""
     return precise(jax.vmap(function, (None, 0)))
@@ -174,6 +191,13 @@ def given_each(shared: tuple[Source, None], given: dict[str, jax.Array]) -> Chan
     if "y" in rows:
         changes["y"] = (rows["y"] - response.centre) / response.spread
     return changes
+
+
+@each
+def _shake(shared: tuple[jax.Array, jax.Array], fit: tuple[jax.Array, jax.Array]) -> jax.Array:
+    (seed, root), (number, coef) = shared, fit
+    key = jax.random.fold_in(draws.key_for(seed, number), np.uint32(2**32 - 1))
+    return coef + root @ jax.random.normal(key, root.shape[1:], root.dtype)
 
 
 def changed(task: Task, changes: Changes) -> Task:

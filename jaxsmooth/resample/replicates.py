@@ -88,7 +88,10 @@ class Refit(_Figures):
 
     def predict(self, new: Any = None, *, scale: str = "response") -> AnyArray:
         """The mean at new rows, or with scale="link" the linear predictor."""
-        return _family(self._subject, scale).mean(self._values(self._subject.linear(new)))
+        # A permuted fit has rows of its own.
+        own = new is None and "eta" in self._fits
+        eta = self._fits["eta"] if own else self._values(self._subject.linear(new))
+        return _family(self._subject, scale).mean(eta[..., 0] if np.isscalar(new) else eta)
 
     __call__ = predict
 
@@ -96,7 +99,8 @@ class Refit(_Figures):
         self, new: Any = None, wrt: Any = None, *, order: int = 1, scale: str = "response"
     ) -> AnyArray:
         """The values of the derivative in the predictor `wrt`."""
-        return self._values(_slope(self._subject, new, wrt, order, scale))
+        slope = self._values(_slope(self._subject, new, wrt, order, scale))
+        return slope[..., 0] if np.isscalar(new) else slope
 
     def effects(self, new: Any = None) -> dict[str, AnyArray]:
         """The values of each term."""
@@ -129,9 +133,9 @@ class Ensemble:
     ) -> Interval:
         """A confidence band for the true mean: on the link's scale, the fit ± a multiple of `se`.
 
-        `se` is the replicates' standard deviation. With penalties it is at least the Bayesian one,
-        which allows for smoothing bias. The multiple is the t quantile. If `simultaneous`, it comes
-        from the replicates' largest standardised deviations, so as to cover all rows at once.
+        `se` is the replicates' standard deviation. It is at least the model's own, and for
+        clusters or blocks the jackknife's. The multiple is the t quantile. If `simultaneous`, it
+        comes from the replicates' largest standardised deviations, so as to cover all rows at once.
         """
 
         def band(one: Ensemble) -> Interval:
@@ -192,7 +196,14 @@ class Ensemble:
 
     def _bands(self, wanted: Sequence[Quantity], level: float, joint: bool) -> list[Interval]:
         options = inputs.level(level), inputs.flag("simultaneous", joint)
-        return bands.bands(wanted, self._subject.record, self._blocks(), self._sampling, *options)
+        floors, record = [quantity.variance() for quantity in wanted], self._subject.record
+        if self._jackknife and self._jackknife.grouped:
+            deleted = map(self._jackknife.variance, wanted)
+            floors = [
+                namespace(a).fmax(a, b.astype(a.dtype))
+                for a, b in zip(floors, deleted, strict=True)
+            ]
+        return bands.bands(wanted, floors, record, self._blocks(), self._sampling, *options)
 
 
 @pytree
@@ -211,7 +222,8 @@ class Replicates(_Figures, Ensemble):
 
     def predict(self, new: Any = None, *, scale: str = "response") -> AnyArray:
         """Each replicate's mean, of shape (replicates, rows)."""
-        return self._unbatched(lambda r: Refit(r._subject, r._fits).predict(new, scale=scale))
+        rows = [new] if np.isscalar(new) else new
+        return self._unbatched(lambda r: Refit(r._subject, r._fits).predict(rows, scale=scale))
 
     def __len__(self) -> int:
         return len(self.status)
@@ -280,13 +292,11 @@ def _sampling(original: Any, kind: Kind) -> bands.Sampling:
     left = original.n - original.edf
     if isinstance(kind, Parametric):
         df = left if isinstance(kind, Residual) else original.df_scale
-        return bands.Sampling(1.0, df, df)
+        return bands.Sampling(1.0, df)
     xp = namespace(left, kind)
     units = kind.units.count / kind.length
     df = xp.minimum(units - kind.units.strata, left)
-    # With no Bayesian variance beneath it, `se` at each row rests on about one row in edf.
-    joint_df = df if original.lam.size else xp.minimum(df, left / original.edf)
-    return bands.Sampling(units / (units - kind.units.strata), df, joint_df)
+    return bands.Sampling(units / (units - kind.units.strata), df)
 
 
 def _family(subject: Subject, scale: str) -> Family:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, pad, pytree
+from jaxsmooth.fit.posterior import Quantity
 from jaxsmooth.interval import Interval, normal_multiple
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.engine import Engine
@@ -121,7 +122,7 @@ class Measure:
 
     def one(self, fit: Block) -> AnyArray:
         """The value at one fit."""
-        return self.batch({name: np.asarray(a)[None] for name, a in fit.items()})[0]
+        return self.batch({name: np.array(a)[None] for name, a in fit.items()})[0]
 
     def batch(self, block: Block) -> AnyArray:
         """The values at some usable fits."""
@@ -136,10 +137,12 @@ class Measure:
 
 def _numbers(values: Any, shape: tuple[int, ...] | None = None) -> AnyArray:
     try:
+        if np.asarray(values).dtype.kind in "Mm":
+            raise TypeError("Times must be converted to numbers, such as days since a date.")
         result = np.asarray(values, float)
     except (TypeError, ValueError) as error:
         raise InputError(
-            "A statistic must be a number, or an array of numbers with one shape for every fit."
+            f"A statistic must be a number, or an array with one shape for every fit. {error}"
         ) from error
     if shape is not None and result.shape != shape:
         raise InputError(f"The statistics of a batch must have shape {shape}, not {result.shape}.")
@@ -169,8 +172,24 @@ class Jackknife:
     length: int
     engine: Engine
 
+    @property
+    def grouped(self) -> bool:
+        """Whether rows are left out together because they depend on each other."""
+        return self.length > 1 or self.units.count < np.count_nonzero(self.refitter.weights)
+
     def influence(self, measure: Measure, shape: tuple[int, ...]) -> AnyArray:
         """How far each deletion lowers a statistic, beside the others in its stratum."""
+        return self._centred(measure([self._fits], shape))
+
+    def variance(self, quantity: Quantity) -> AnyArray:
+        """The variance at each row. Unlike a bootstrap's, it allows for the units' leverage."""
+        failed = has_failed(self._fits["status"])[:, None]
+        influence = self._centred(np.where(failed, np.nan, quantity.values(self._fits["coef"])))
+        return np.nansum(influence**2, 0) * (1 - len(np.unique(self._groups[1])) / len(failed))
+
+    @cached_property
+    def _groups(self) -> tuple[AnyArray, AnyArray]:
+        """Each row's group, and each group's stratum. Strata with one group at most are pooled."""
         units, count = jax.device_get(self.units), int(self.units.count)
         groups = min(count // self.length, MOST_DELETIONS)
         first = np.zeros(count, int) if units.first is None else units.first[:count]
@@ -179,15 +198,18 @@ class Jackknife:
             order = np.lexsort([np.random.default_rng(0).random(count), first])
         in_order = np.arange(count) * groups // count
         group = pad(in_order[np.argsort(order)].astype(np.int32), units.slots)
-        job = self.refitter.job(
-            _delete, _Deletions(units.to_rows(group, -1)), groups, ["weights"], True
-        )
-        values = measure(self.engine.blocks(job), shape)
-        values = np.where(np.isfinite(values), values, np.nan)
-        # Strata that are too small for groups of their own are pooled.
         stratum = first[np.searchsorted(in_order, range(groups))]
-        stratum = np.where(np.bincount(stratum)[stratum] > 1, stratum, -1)
+        return units.to_rows(group, -1), np.where(np.bincount(stratum)[stratum] > 1, stratum, -1)
+
+    @cached_property
+    def _fits(self) -> Block:
+        of_row, strata = self._groups
+        job = self.refitter.job(_delete, _Deletions(of_row), len(strata), ["weights"], warm=True)
+        return self.engine.collect(replace(job, noun="jackknife fits"))
+
+    def _centred(self, values: AnyArray) -> AnyArray:
+        values, strata = np.where(np.isfinite(values), values, np.nan), self._groups[1]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            for own in stratum == np.unique(stratum)[:, None]:
+            for own in strata == np.unique(strata)[:, None]:
                 values[own] = np.nanmean(values[own], 0) - values[own]
         return values

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -101,7 +102,9 @@ class _Trial:
     def results(self, data: Any) -> Block:
         found = self.analyse(data)
         named = dict(found) if isinstance(found, Mapping) else {LONE: found}
-        block = {"status": _array("status", named.pop("status", Status.OK)).max().astype(np.int32)}
+        if (status := _array("status", named.pop("status", Status.OK))).dtype.kind not in "iu":
+            raise InputError("The entry 'status' must be a fit's status, or another js.Status.")
+        block = {"status": status.max().astype(np.int32)}
         shapes = {}
         for name, result in named.items():
             if isinstance(result, Interval):
@@ -133,12 +136,19 @@ def _compiled(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> tupl
     """The form of one replicate's results, and the blocks of all."""
     with HOST.scope():
         try:
+            drawing = jax.make_jaxpr(trial.generate)(draws.key_for(seed, 0)).jaxpr
             traced = trial.traced.trace(seed, np.uint32(0))
         except jax.errors.JAXTypeError as error:
             raise InputError(
                 "generate or analyse cannot be compiled. To use NumPy, tables or formulas in them, "
                 "pass jit=False."
             ) from error
+    used = [*drawing.outvars, *(v for eqn in drawing.eqns for v in eqn.invars)]
+    if not any(v is drawing.invars[0] for v in used):
+        raise InputError(
+            "generate ignores its key, so every data set would be the same. Draw with jax.random, "
+            "or pass jit=False."
+        )
     largest = _largest(traced.jaxpr.jaxpr)
 
     def identity() -> Any:
@@ -181,11 +191,24 @@ def _interpreted(trial: _Trial, seed: AnyArray, count: int, engine: Engine) -> t
             yield {name: np.asarray(a)[None] for name, a in found.items()}
 
     def identity() -> Any:
-        codes = [getattr(f, "__code__", None) for f in (trial.generate, trial.analyse)]
-        literals = [c for code in codes if code for c in code.co_consts if np.isscalar(c)]
-        return seed, literals, [(k, [f"{v:.6g}" for v in np.ravel(a)]) for k, a in like.items()]
+        with HOST.scope():
+            data = jax.tree.leaves(trial.generate(draws.key_for(seed, 0)))
+        numbers = [(name, [f"{v:.6g}" for v in np.ravel(a)]) for name, a in like.items()]
+        return seed, numbers, [*map(repr, data)], [*map(_constants, vars(trial).values())]
 
     return like, engine.follow(Job(trial.chunk, seed, count, Cost(1, 1), HOST, identity), compute)
+
+
+def _constants(function: Any) -> list[Any]:
+    """The numbers, text and arrays that a Python function names."""
+    if not inspect.isfunction(function):
+        return []
+    scopes = inspect.getclosurevars(function)
+    named = [*scopes.nonlocals.values(), *scopes.globals.values(), *(function.__defaults__ or ())]
+    found = jax.tree.leaves([named, function.__code__.co_consts])
+    return [
+        value for value in found if np.isscalar(value) or isinstance(value, np.ndarray | jax.Array)
+    ]
 
 
 def _array(name: str, value: Any) -> AnyArray:

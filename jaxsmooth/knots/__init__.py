@@ -1,0 +1,1 @@
+"""Free knots: their profiled sum of squares, its global minimum, and the fits that use it."""
