@@ -1,6 +1,7 @@
 """Fast, differentiable smoothing on JAX."""
 
 from jaxsmooth import bases, datasets, families
+from jaxsmooth.fit.curves import CurveFit, curve_fit
 from jaxsmooth.fit.penalized import PenalizedFit, penalized_fit, penalized_gcv_score
 from jaxsmooth.fit.score import Score
 from jaxsmooth.fit.smooth import Smooth, gcv_score, smooth
@@ -8,7 +9,8 @@ from jaxsmooth.formula.syntax import FormulaError
 from jaxsmooth.interval import Interval
 from jaxsmooth.knots.segmented import Segmented, segmented
 from jaxsmooth.models.comparison import anova, compare
-from jaxsmooth.models.fitting import gam, glm, lm
+from jaxsmooth.models.fitting import gam, glm, lm, nls
+from jaxsmooth.models.likelihood import MaximumLikelihood, mle
 from jaxsmooth.models.model import Model
 from jaxsmooth.models.selection import compare_cv
 from jaxsmooth.report.summary import Summary
@@ -27,10 +29,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CrossValidation",
+    "CurveFit",
     "FitWarning",
     "FormulaError",
     "InputError",
     "Interval",
+    "MaximumLikelihood",
     "Model",
     "PenalizedFit",
     "Performance",
@@ -52,12 +56,15 @@ __all__ = [
     "compare",
     "compare_cv",
     "cross_validate",
+    "curve_fit",
     "datasets",
     "families",
     "gam",
     "gcv_score",
     "glm",
     "lm",
+    "mle",
+    "nls",
     "penalized_fit",
     "penalized_gcv_score",
     "segmented",

@@ -1,5 +1,6 @@
 """Independent answers: R's stored results, and penalized least squares in plain NumPy."""
 
+import itertools
 import json
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,3 +26,31 @@ def direct(X, y, penalties, lam, weights=None):
 def lowest_score(X, y, penalties, weights=None):
     """The smallest GCV score on a fine grid of one λ."""
     return min(direct(X, y, penalties, lam, weights).score for lam in np.logspace(-5, 9, 400))
+
+
+def exhaustive_knots(x, y, count, least):
+    """The least sum of squares of a broken line through distinct x, and its knots (Hudson, 1966).
+
+    Each segment holds `least` rows. A knot lies at either end of its gap, or where the separately
+    fitted lines cross within it.
+    """
+    x, y, n = np.sort(x), y[np.argsort(x)], len(x)
+    line = np.linalg.qr(np.column_stack([np.ones(n), x])).Q
+    columns = np.hstack([np.maximum(x[:, None] - x, 0), x[:, None] > x, y[:, None]])
+    columns -= line @ (line.T @ columns)
+    gram, best = columns.T @ columns, (np.inf, None)
+    spare = np.array(
+        [*itertools.combinations_with_replacement(range(n - least * (count + 1) + 1), count)]
+    )
+    gaps = spare + least * np.arange(1, count + 1) - 1
+    for where in map(np.array, itertools.product(["left", "right", "within"], repeat=count)):
+        at, within = gaps + (where == "right"), where == "within"
+        index = np.hstack([at, n + at[:, within]])
+        pull = gram[index, -1]
+        coef = np.linalg.solve(gram[index[:, :, None], index[:, None]], pull[..., None])[..., 0]
+        knots = x[at]
+        knots[:, within] -= coef[:, count:] / coef[:, :count][:, within]
+        allowed = ((x[gaps] <= knots) & (knots <= x[gaps + 1])).all(1)
+        rss = np.where(allowed, gram[-1, -1] - np.sum(coef * pull, 1), np.inf)
+        best = min(best, (rss.min(), knots[rss.argmin()]), key=lambda pair: pair[0])
+    return best

@@ -1,6 +1,6 @@
 """A design and a response: all that it takes to fit, whichever front end made them."""
 
-from dataclasses import field, replace
+from dataclasses import KW_ONLY, field, replace
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from jaxsmooth.families.outcome import Outcome
 from jaxsmooth.fit.generalized import Generalized
 from jaxsmooth.fit.response import Fit, Response
 from jaxsmooth.fit.solver import Solution, Start
+from jaxsmooth.linalg.dense import scaled_inverse
 from jaxsmooth.linalg.mixed import Mixed
 
 
@@ -50,8 +51,11 @@ class Task:
         if self.glm and isinstance(solved, Generalized) and not self.family.free:
             scale = self.outcome.scale(solved.eta, solved.theta, solved.terms.edf, corrected=False)
             solved = replace(solved, scale=scale)
-        coef = self.base + self.design.coef(self.response.spread * solved.solution)
-        return self.response.report(solved, coef, self.aliased)
+        return self.response.report(solved, self.coef(solved.solution), self.aliased)
+
+    def coef(self, solution: jax.Array) -> jax.Array:
+        """The coefficients."""
+        return self.base + self.design.coef(self.response.spread * solution)
 
     def eta(self, solution: jax.Array) -> jax.Array:
         """The linear predictor at the rows, on the response's standard scale."""
@@ -63,6 +67,10 @@ class Task:
         if self.family.linear:
             return self.response.weights
         return self.outcome.information(self.eta(solution), theta)
+
+    def variances(self, solution: jax.Array, theta: dict[str, Any], lam: jax.Array) -> jax.Array:
+        """The variance of η at each row, at unit scale."""
+        return self.design.variances(self.information(solution, theta), lam)
 
     def scale(self, solved: Solution) -> jax.Array:
         """The scale, for the standard response and weights."""
@@ -78,3 +86,26 @@ class Task:
         if self.family.scaled:
             return n * jnp.log(jnp.maximum(deviance / n, jnp.finfo(n.dtype).eps ** 1.5))
         return deviance
+
+
+@pytree
+class Nonlinear(Task):
+    """A task whose η is not linear in its solution. Each of `pins` holds a parameter, or is NaN."""
+
+    _: KW_ONLY
+    pins: jax.Array
+
+    @property
+    def workspace(self) -> int:
+        """How many numbers a fit needs beyond its own design."""
+        return 0
+
+    def ridge(self, lam: jax.Array) -> jax.Array:
+        """The penalty on each entry of a solution."""
+        raise NotImplementedError
+
+    def variances(self, solution: jax.Array, theta: dict[str, Any], lam: jax.Array) -> jax.Array:
+        """To first order."""
+        J, ridge = jnp.nan_to_num(jax.jacfwd(self.eta)(solution)), self.ridge(lam)
+        A = J.T * self.information(solution, theta)[None] @ J + jnp.diag(ridge)
+        return jnp.sum(J @ scaled_inverse(A, jnp.isfinite(ridge))[0] * J, 1)

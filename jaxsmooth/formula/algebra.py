@@ -129,7 +129,7 @@ def _expand(text: str, columns: tuple[str, ...]) -> tuple[Formula, bool]:
         if mask != own
     ]
     for variable in itertools.chain(*(term for term in terms if len(term) > 1)):
-        if variable.calls("offset") or is_smooth(variable):
+        if variable.calls("offset") or variable.calls("seg") or is_smooth(variable):
             hint = " Use its by= option, or te()." * is_smooth(variable)
             raise variable.place.error(
                 f"{variable.value}() cannot be part of an interaction.{hint}"

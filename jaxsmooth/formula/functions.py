@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from jaxsmooth import bases, inputs
-from jaxsmooth.arrays import AnyArray, namespace
-from jaxsmooth.formula import factors
+from jaxsmooth.arrays import AnyArray, is_traced, namespace
+from jaxsmooth.formula import broken, factors
 from jaxsmooth.formula.factors import Factor
 from jaxsmooth.status import InputError
 
@@ -75,7 +75,8 @@ def _ifelse(test: Any, yes: Any, no: Any) -> AnyArray:
 
 def _power(x: AnyArray, power: AnyArray) -> AnyArray:
     """A small whole power is a product, whose derivatives are finite at 0."""
-    return x ** int(power) if power.ndim == 0 and power in range(100) else x**power
+    whole = not is_traced(power) and power.ndim == 0 and power in range(100)
+    return x ** int(power) if whole else x**power
 
 
 def _log(x: Any, base: Any = math.e) -> AnyArray:
@@ -152,6 +153,7 @@ CONSTANTS = {
     **dict.fromkeys(["NULL", "None"]),
     **{prefix + name: name for name in factors.CONTRASTS for prefix in ["contr.", ""]},
     "pi": np.float64(np.pi),
+    "NA": np.float64(np.nan),
     "Inf": np.float64(np.inf),
 }
 PREFIX: dict[str, Function] = {
@@ -208,6 +210,7 @@ _BASES = "poly bs ns rcs periodic linear_spline truncated_power"
 LEARNERS: dict[str, Function] = {
     **{name: _basis(getattr(bases, name)) for name in _BASES.split()},
     "cut": _basis(factors.cut),
+    "seg": _basis(broken.seg),
     "scale": _scale,
     "factor": factors.factor,
     "as.factor": factors.factor,

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray, namespace
 from jaxsmooth.formula import algebra, smooths
+from jaxsmooth.formula.broken import Broken
 from jaxsmooth.formula.factors import Coding, as_factor, contrast_name, is_factor, training_levels
 from jaxsmooth.formula.functions import CONSTANTS, Function, number
 from jaxsmooth.formula.scope import Scope
@@ -19,7 +20,7 @@ from jaxsmooth.formula.syntax import Node
 from jaxsmooth.status import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Term:
     """One term's place in the design. `full` says which of its factors keep every level."""
 
@@ -47,6 +48,55 @@ class Recipe:
     functions: Mapping[str, Function]
     memory: dict[str, Any]
     smooths: Mapping[Node, smooths.Learned]
+
+    @property
+    def broken(self) -> dict[Term, Broken]:
+        """The seg() terms."""
+        states = {term: self.memory.get(term.variables[0].text) for term in self.terms}
+        return {term: state for term, state in states.items() if isinstance(state, Broken)}
+
+    @property
+    def nonlinear(self) -> bool:
+        """Whether some columns are derivatives in a parameter, and so hold only near its value."""
+        return bool(self.broken)
+
+    @property
+    def anchor(self) -> AnyArray:
+        """Those values, from which their columns' coefficients are measured; and otherwise 0."""
+        return self._by_column(0.0, lambda b: np.r_[np.zeros(b.form.width), b.knots])
+
+    @property
+    def held(self) -> AnyArray:
+        """The coefficients that least squares must not move, and otherwise NaN."""
+        return self._by_column(np.nan, lambda b: np.r_[b.form.known, np.zeros(b.form.count)])
+
+    @property
+    def known(self) -> AnyArray:
+        """Which coefficients are not estimated at all."""
+        return np.isfinite(self._by_column(np.nan, lambda b: np.r_[b.form.known, np.nan * b.knots]))
+
+    @property
+    def optional(self) -> AnyArray:
+        """Which columns may be left out of the covariance without being aliased."""
+        return np.isfinite(self.held) if self.broken else self.known
+
+    def segmented_by(self, term: Term, columns: Mapping[str, Any], rows: int) -> AnyArray:
+        """The variable of a seg() term at any rows."""
+        scope = Scope(columns, rows, self.functions, self.memory)
+        return number(scope.variable(term.variables[0].args[0]))
+
+    def curves(self, columns: Mapping[str, Any], rows: int, coef: AnyArray) -> dict[str, AnyArray]:
+        """Each nonlinear term exactly, of shape (len(coef), rows), for a batch of coefficients."""
+        return {
+            term.label: broken.curve(self.segmented_by(term, columns, rows), coef[:, term.columns])
+            for term, broken in self.broken.items()
+        }
+
+    def _by_column(self, default: float, own: Callable[[Broken], AnyArray]) -> AnyArray:
+        values = np.full(len(self.names), default)
+        for term, broken in self.broken.items():
+            values[term.columns] = own(broken)
+        return values
 
     def design(self, columns: Mapping[str, Any], rows: int) -> tuple[AnyArray, AnyArray]:
         """The design matrix and the offset at any rows."""
@@ -135,6 +185,8 @@ def learn(
         for label, smooth in made.items():
             if smooth:
                 parts = [[f"{label}.{i + 1}" for i in range(len(smooth.rotation))]]
+            elif isinstance(state := scope.memory.get(node.text), Broken):
+                parts = [state.names(node.args[0].text)]
             else:
                 parts = [
                     _names(v, f, codings, widths) for v, f in zip(variables, full, strict=True)
@@ -146,7 +198,20 @@ def learn(
     recipe = Recipe(
         formula, (*terms,), (*names,), codings, widths, scope.functions, scope.memory, learned
     )
+    _check_segments(recipe)
     return recipe, *recipe.assemble(values | blocks, scope.rows)
+
+
+def _check_segments(recipe: Recipe) -> None:
+    broken, seen = recipe.broken, {term.label for term in recipe.terms}
+    if sum(isinstance(state, Broken) for state in recipe.memory.values()) > len(broken):
+        raise InputError("seg() must be a term of its own, not part of another expression.")
+    for node in (term.variables[0] for term in broken):
+        if not recipe.formula.intercept:
+            raise node.place.error("seg() needs the model's intercept.")
+        if (x := node.args[0].text) in seen:
+            raise node.place.error(f"This has the line in {x}, which is in the formula already.")
+        seen.add(x)
 
 
 def _width(value: Any) -> int:

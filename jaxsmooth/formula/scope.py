@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxsmooth import inputs
@@ -65,6 +66,8 @@ class Scope:
         except (ValueError, TypeError, OverflowError) as error:
             # Python's complaints about arguments name the implementation.
             reason = re.sub(r"^\S+\(\) (?=got|missing|takes)", "It ", str(error))
+            if isinstance(error, jax.errors.JAXTypeError):
+                reason = "It is differentiated, so it must be written with jax.numpy."
             raise node.place.error(f"Cannot evaluate {node.text[:200]}. {reason}") from error
 
     def _compute(self, node: Node) -> Any:

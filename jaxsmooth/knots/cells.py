@@ -97,6 +97,10 @@ class Cells:
         cell = jnp.floor(position)
         return self.allowed(Place(cell.astype(jnp.int32), position - cell))
 
+    def even(self) -> Place:
+        """One set of knots that share the distinct x evenly."""
+        return self.at(jnp.linspace(0, 1, len(self.lowest) + 2, dtype=self.x.dtype)[1:-1, None])
+
     def quantiles(self, place: Place) -> jax.Array:
         """The inverse of `at`, a little inside each cell."""
         dtype = place.share.dtype

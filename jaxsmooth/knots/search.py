@@ -32,7 +32,7 @@ class Effort(NamedTuple):
     finalists: int
 
 
-EFFORT = {1: Effort(8, 64, 1, 1, 4), 2: Effort(16, 64, 2, 2, 4), 3: Effort(32, 64, 3, 3, 6)}
+EFFORT = {1: Effort(8, 64, 1, 1, 4), 2: Effort(32, 64, 2, 2, 6), 3: Effort(32, 64, 3, 7, 8)}
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Descent:
     """An optax `optimizer` for the knots as quantiles of x, by default Adam, and its `steps`."""
 
     optimizer: Any = None
-    steps: int = 25
+    steps: int = 15
 
 
 class Population(NamedTuple):
@@ -75,11 +75,7 @@ def minimise(
     """
     cells, count = profile.cells, profile.form.count
     effort = EFFORT[min(count, max(EFFORT))]
-    if start is None:
-        even = jnp.arange(1, count + 1, dtype=cells.x.dtype) / (count + 1)
-        place = cells.at(even[:, None])
-    else:
-        place = cells.allowed(cells.locate(jnp.sort(start, 0)))
+    place = cells.even() if start is None else cells.allowed(cells.locate(jnp.sort(start, 0)))
     found = Population(place, profile(place))
     if explore is False:
         found = _descend(profile, descent, found)
@@ -211,7 +207,9 @@ def _polish(profile: Profile, found: Population) -> tuple[Population, jax.Array]
         finer = jnp.where(gained.any(), scale, scale // 4)
         return found.better(best, profile.rounding), steps[:, index], finer, gained, passes + 1
 
-    scale = 4 ** jnp.sum(cells.count > FINEST * 4 ** np.arange(8, dtype=np.int32), dtype=jnp.int32)
+    scale: Any = 4 ** jnp.sum(
+        cells.count > FINEST * 4 ** np.arange(8, dtype=np.int32), dtype=jnp.int32
+    )
     state = found, 0 * found.place.share, scale, jnp.ones(members, bool), 0
     end = jax.lax.while_loop(lambda s: (s[2] > 0) & (s[4] < MAX_POLISHES), advance, state)
     return end[0], ~end[3]

@@ -62,7 +62,7 @@ def from_blocks(blocks: Sequence[Design], weights: jax.Array) -> Design:
     columns = jnp.concatenate([block.columns for block in blocks], axis=1)[:, order]
     to_coef = block_diag(*[block.to_coef for block in blocks])[:, order]
     tolerance = float(jnp.finfo(columns.dtype).eps) ** 0.5
-    change, aliased = _orthogonalise(jnp.sqrt(weights)[:, None] * columns, len(leading), tolerance)
+    change, aliased = orthogonalise(jnp.sqrt(weights)[:, None] * columns, len(leading), tolerance)
     return Design(
         columns @ change,
         penalties[:, order][:, :, order],
@@ -118,9 +118,7 @@ def from_matrices(X: jax.Array, frame: Frame, weights: jax.Array) -> Design:
     rotation, penalties, free = frame
     R = jnp.linalg.qr(stop_gradient(jnp.sqrt(weights)[:, None] * X), mode="r") @ rotation
     scale = 1 / _positive(jnp.abs(R).max(0))
-    change, aliased = _orthogonalise(
-        R * scale[None], free, float(jnp.finfo(X.dtype).eps) ** (2 / 3)
-    )
+    change, aliased = orthogonalise(R * scale[None], free, float(jnp.finfo(X.dtype).eps) ** (2 / 3))
     change = scale[:, None] * change
     # Tangents of a penalty may leave its range, so they must follow the change too.
     tidy = _tidied(
@@ -131,7 +129,7 @@ def from_matrices(X: jax.Array, frame: Frame, weights: jax.Array) -> Design:
     return Design(X @ (rotation @ change), tidy, aliased, rotation @ change, 0, width)
 
 
-def _orthogonalise(
+def orthogonalise(
     columns: jax.Array, free: int | jax.Array, tolerance: float
 ) -> tuple[jax.Array, jax.Array]:
     """Make the first `free` columns orthonormal, and all others orthogonal to them.

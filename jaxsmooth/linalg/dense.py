@@ -11,7 +11,7 @@ from jaxsmooth.arrays import STATIC, pytree
 from jaxsmooth.linalg import cone, tridiagonal
 from jaxsmooth.linalg.frozen import Centre, Frozen, FrozenEvidence
 from jaxsmooth.linalg.gram import quadratic, sums
-from jaxsmooth.linalg.normal import Normal
+from jaxsmooth.linalg.normal import PIVOT_TOLERANCE, Normal
 from jaxsmooth.linalg.system import Evidence, Landscape, Terms
 
 # In rounding errors: what is added to G's diagonal. Rounding then raises edf where rows leave G
@@ -95,6 +95,17 @@ class Design:
         """The system with these sums."""
         G, rank = lifted(G, self.aliased), jnp.sum(1 - self.aliased)
         return Dense(G, self.penalties, pilot, score, rss, rank, self.free, self.width)
+
+
+def scaled_inverse(A: jax.Array, used: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A⁻¹ on the `used` coordinates, whatever their units, and whether A is clear of singular."""
+    unit = jnp.where(used & (A.diagonal() > 0), stop_gradient(A.diagonal()) ** -0.5, 0)
+    unit, eps = jnp.outer(unit, unit), jnp.finfo(A.dtype).eps
+    L = jnp.linalg.cholesky(
+        jnp.where(unit > 0, A, 0) * unit + jnp.diag(jnp.where(used, LIFT * eps, 1))
+    )
+    inverse = cho_solve((L, True), jnp.eye(len(A), dtype=A.dtype))
+    return inverse * unit, inverse.diagonal().max() * PIVOT_TOLERANCE * eps < 1
 
 
 def lifted(G: jax.Array, aliased: jax.Array) -> jax.Array:

@@ -28,6 +28,8 @@ def transform(sample: Sample, layout: Layout, options: Options) -> Sample:
     """The sample at the best power. Until then, its y is the logarithm."""
     if not options.family.linear:
         raise InputError("Only the gaussian family can estimate the power of boxcox().")
+    if sample.recipe.nonlinear:
+        raise InputError("With seg() or in nls, give boxcox() its power.")
     n, used = sample.n, slice(None) if sample.weights is None else sample.weights > 0
     middle = sample.y[used].mean()
     # An intercept absorbs a constant, so the search can do without the one that costs digits.

@@ -14,7 +14,7 @@ NAMED = 10
 
 def aliased(recipe: Recipe, fit: Estimate) -> list[str]:
     """The names of the working columns that were dropped."""
-    return [_name(recipe, fit, column) for column in fit.dropped]
+    return [_name(recipe, fit, column) for column in fit.lost(recipe.optional)]
 
 
 def warn_of_collinearity(recipe: Recipe, fit: Estimate) -> None:

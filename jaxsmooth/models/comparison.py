@@ -53,6 +53,8 @@ def anova(*models: Scored) -> Table:
     labels, family = [m.call.formula for m in every], every[0].family
     if different := differs(every, [m.sample.y for m in every], labels):
         raise InputError(f"{different} were fitted to different rows or responses.")
+    if len({sum(b.form.count for b in m.sample.recipe.broken.values()) for m in every}) > 1:
+        raise InputError("These tests do not hold for knots. Use break_test or choose_knots.")
     if any(m.family != family for m in every):
         raise InputError("The models have different families or links. Use js.compare.")
     for a, b in itertools.pairwise(every):
@@ -162,7 +164,7 @@ def differs(models: Sequence[Scored], responses: Sequence[AnyArray], labels: lis
 
 def _require_nested(small: Scored, large: Scored) -> None:
     """A smooth holds other curves only approximately, so only a linear model is checked."""
-    if len(large.lam):
+    if len(large.lam) or large.sample.recipe.nonlinear:
         return
     mine, theirs = small.weights > 0, large.weights > 0
     offset = small.sample.offset[mine] - large.sample.offset[theirs]

@@ -35,6 +35,9 @@ def influence(m: Fitted) -> Table:
 def vif(m: Fitted) -> Table:
     """See `Model.vif`."""
     recipe = m.sample.recipe
+    m.require_terms("Inflation factors")
+    if recipe.optional.any() and np.isnan(m.se).any():
+        raise InputError("Variance inflation is undefined with a fixed slope or a jump.")
     if m.aliased:
         raise InputError(
             f"Variance inflation is infinite for aliased columns: {', '.join(m.aliased)}."

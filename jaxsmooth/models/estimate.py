@@ -69,6 +69,10 @@ class Estimate:
         result[self.dropped] = 0
         return result
 
+    def lost(self, optional: AnyArray) -> AnyArray:
+        """The working columns that were dropped, but for those of `optional` coefficients."""
+        return self.dropped[~self.layout.to_coef[optional][:, self.dropped].any(0)]
+
     def ridge(self, term: int) -> AnyArray:
         """The penalty on each penalised working column of a term: its precision at unit scale."""
         layout = self.layout

@@ -1,5 +1,6 @@
 """A fitted model's own figures, from which all of its inference follows."""
 
+import functools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +12,7 @@ from jaxsmooth import families, status
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.families import Family
 from jaxsmooth.fit.options import Options
-from jaxsmooth.models import box_cox, checks, iterated, least_squares, uncertainty
+from jaxsmooth.models import box_cox, checks, iterated, least_squares, nonlinear, uncertainty
 from jaxsmooth.models.estimate import NO_ROOM, Estimate
 from jaxsmooth.models.layout import Layout
 from jaxsmooth.models.sample import Call, Sample
@@ -46,19 +47,22 @@ class Fitted:
         layout = Layout.of(sample.recipe, call.lam)
         if box_cox.asked(sample):
             sample = box_cox.transform(sample, layout, options)
-        fitted = cls.to(call, options, sample, layout)
-        checks.warn_of_collinearity(sample.recipe, fitted.estimate)
-        if fitted.status != status.Status.ALIASED:
-            status.report(fitted.status, "data")
+        if sample.recipe.nonlinear:
+            solve = functools.partial(_estimate, call, options, layout)
+            fitted = cls(call, options, *nonlinear.estimate(call, options, sample, layout, solve))
+        else:
+            fitted = cls.to(call, options, sample, layout)
+        # `nls` has reported already, as has each seg() term.
+        if call.kind != "nls":
+            checks.warn_of_collinearity(sample.recipe, fitted.estimate)
+            if fitted.status >= status.Status.INTERPOLATING:
+                status.report(fitted.status, "data")
         return fitted
 
     @classmethod
     def to(cls, call: Call, options: Options, sample: Sample, layout: Layout) -> Self:
         """Fit to a sample, without warnings."""
-        if options.family.linear:
-            return cls(call, options, sample, least_squares.estimate(sample, layout, options), None)
-        fit, rowwise = iterated.estimate(sample, layout, options, glm=call.kind == "glm")
-        return cls(call, options, sample, fit, rowwise)
+        return cls(call, options, sample, *_estimate(call, options, layout, sample))
 
     @property
     def family(self) -> Family:
@@ -77,6 +81,11 @@ class Fitted:
         """The standard errors of the family's estimated parameters."""
         return dict(self.rowwise.theta_se) if self.rowwise else {}
 
+    def require_terms(self, subject: str) -> None:
+        """Refuse what needs a sum of terms, if the model is none."""
+        if self.call.kind == "nls":
+            raise status.InputError(f"{subject} by term need a model from lm, glm or gam.")
+
     # Coefficients
 
     @property
@@ -92,7 +101,12 @@ class Fitted:
     @cached_property
     def coef(self) -> AnyArray:
         """The coefficients. That of an aliased column is NaN, and counts as 0 in predictions."""
-        return self.estimate.coef + self._unless_aliased
+        recipe = self.sample.recipe
+        return (
+            self.estimate.coef
+            + recipe.anchor
+            + np.where(np.isnan(recipe.held), self._unless_aliased, 0)
+        )
 
     @cached_property
     def se(self) -> AnyArray:
@@ -106,8 +120,12 @@ class Fitted:
 
     @property
     def p(self) -> AnyArray:
-        """Two-sided p-values."""
-        return 2 * special.stdtr(self.df_scale, -np.abs(self.t))
+        """Two-sided p-values. They are NaN for a knot and a change at it: see `break_test`."""
+        p = 2 * special.stdtr(self.df_scale, -np.abs(self.t))
+        for term, broken in self.sample.recipe.broken.items():
+            slopes = broken.form.count + 1 if broken.form.fixed else broken.form.degree
+            p[term.columns][slopes:] = np.nan
+        return p
 
     @property
     def covariance(self) -> AnyArray:
@@ -306,3 +324,11 @@ class Fitted:
     def sigma(self) -> float:
         """The square root of `scale`."""
         return self.scale**0.5
+
+
+def _estimate(
+    call: Call, options: Options, layout: Layout, sample: Sample
+) -> tuple[Estimate, iterated.Rowwise | None]:
+    if options.family.linear:
+        return least_squares.estimate(sample, layout, options), None
+    return iterated.estimate(sample, layout, options, glm=call.kind == "glm")

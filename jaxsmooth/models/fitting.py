@@ -1,12 +1,16 @@
-"""`lm`, `glm` and `gam`."""
+"""`lm`, `glm`, `gam` and `nls`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jaxsmooth.families import Family
 from jaxsmooth.formula.functions import Function
+from jaxsmooth.formula.syntax import Place, name_node
+from jaxsmooth.formula.table import Table
 from jaxsmooth.models.model import Model
 from jaxsmooth.models.sample import Call
+from jaxsmooth.models.starts import Search, arguments
+from jaxsmooth.status import InputError
 
 
 def lm(
@@ -114,3 +118,54 @@ def gam(
     """
     options = weights, missing, contrasts, functions, family, method, lam, gamma, select, knots
     return Model.of(Call("gam", formula, data, *options))
+
+
+def nls(
+    model: str | Callable[..., Any],
+    data: Any,
+    *,
+    start: Mapping[str, Any] | None = None,
+    lower: Mapping[str, float] | None = None,
+    upper: Mapping[str, float] | None = None,
+    starts: int | None = None,
+    response: str | None = None,
+    weights: Any = None,
+    missing: str = "raise",
+    functions: Mapping[str, Function] | None = None,
+) -> Model:
+    """Fit a nonlinear model by least squares, as R's `nls` does.
+
+    Parameters
+    ----------
+    model : str or function
+        A formula whose right side is arithmetic in columns and parameters. Or a JAX function whose
+        arguments are named after them, with the name of the `response` beside it.
+    start : dict, optional
+        A value or a range (low, high) for each parameter. Power-law, Ricker and Holling type II
+        models need none.
+    lower, upper : dicts, optional
+        Bounds on some parameters. Where they meet, a parameter is fixed.
+    starts : int, optional
+        How many starts to descend from at once, within the ranges or around the values. By default
+        it is 32 with ranges, and otherwise 1, or 32 if that one fails.
+
+    Other arguments are those of `lm`.
+
+    Examples
+    --------
+    >>> import jaxsmooth as js
+    >>> m = js.nls("Species ~ a * Area^b", js.datasets.galapagos())
+    >>> print(m.coef.round(4).tolist(), round(m.aic, 2))
+    [33.3977, 0.2986] 323.74
+    """
+    search = Search(start, lower, upper, starts)
+    if isinstance(model, str) == (response is not None):
+        raise InputError("A function needs response=, and a formula names its own response.")
+    if not isinstance(model, str):
+        names = [str(response), *arguments(model, search.start, Table(data).names)]
+        left, *rest = (name_node(name, Place("", 0, 0)).text for name in names)
+        functions = {**(functions or {}), "model": model}
+        model = f"{left} ~ model({', '.join(f'{name} = {name}' for name in rest)})"
+    return Model.of(
+        Call("nls", model, data, weights, missing, "treatment", functions, search=search)
+    )

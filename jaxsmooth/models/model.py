@@ -1,4 +1,4 @@
-"""The one result type of `lm`, `glm` and `gam`."""
+"""The one result type of `lm`, `glm`, `gam` and `nls`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
 from jaxsmooth.formula import algebra
 from jaxsmooth.interval import Interval
-from jaxsmooth.models import comparison, diagnostics, prediction, tables
+from jaxsmooth.models import breaks, comparison, diagnostics, prediction, profile, selection, tables
 from jaxsmooth.models.resampling import Resampled
 from jaxsmooth.models.sample import WEIGHTS
 from jaxsmooth.models.scored import Scored
@@ -108,9 +108,47 @@ class Model(Resampled):
         band = prediction.band(self, X, fit, level, simultaneous, corrected, noise)
         return band.through_link(self.family) if prediction.on_response(self, scale) else band
 
-    def coef_interval(self, level: float = 0.95) -> Interval:
-        """Wald confidence intervals for the coefficients."""
+    def coef_interval(self, level: float = 0.95, kind: str = "wald") -> Interval:
+        """Confidence intervals: "wald", or "profile" for knots and the parameters of `nls`."""
+        if inputs.choice("kind", kind, ["wald", "profile"]) == "profile":
+            return profile.intervals(self, level)
         return prediction.band(self, np.diag(1 + self._unless_aliased), self.coef, level, False)
+
+    def knot_interval(self, level: float = 0.95, kind: str = "profile") -> dict[str, Interval]:
+        """Those of each seg() term's knots, by its variable."""
+        found, every = breaks.terms(self), self.coef_interval(level, kind)
+        parts = every.fit, every.se, every.lower, every.upper
+        return {
+            x: Interval(*(a[term.columns][broken.form.width :] for a in parts))
+            for x, (term, broken) in found.items()
+        }
+
+    @property
+    def slopes(self) -> dict[str, AnyArray]:
+        """Each segment's slope, or its mean slope, by the variable of each seg() term."""
+        return {x: interval.fit for x, interval in self.slope_interval().items()}
+
+    def slope_interval(self, level: float = 0.95) -> dict[str, Interval]:
+        """Wald intervals for the `slopes`."""
+        found = {}
+        for x, (term, broken) in breaks.terms(self).items():
+            X = np.zeros((broken.form.count + 1, len(self.coef)))
+            X[:, term.columns] = broken.slopes()
+            found[x] = prediction.band(self, X, X @ self.estimate.coef, level, False)
+        return found
+
+    def break_test(self) -> Table:
+        """For each seg() term, a test of no break that allows for the search over its place."""
+        return breaks.test(self)
+
+    def choose_knots(
+        self, most: int | None = None, by: str = "bic", *, variable: str | None = None, **cv: Any
+    ) -> selection.Choice:
+        """Fit from no knots to the `most`, by default the model's own, and choose by "bic" or "cv".
+
+        `variable` says which seg() term, if there are several. `cv` is as for `cross_validate`.
+        """
+        return selection.choose_knots(self, most, by, variable, cv)
 
     def effects(
         self,
@@ -172,7 +210,7 @@ class Model(Resampled):
         """Draws of the coefficients, one per row; or of the fit at a table, if `new` is one."""
         coef = prediction.posterior(self, draws, seed, corrected)
         if new is None:
-            return coef + self._unless_aliased
+            return coef + (self.coef - self.estimate.coef)
         X, offset = prediction.design(self, new)
         fit = coef @ X.T + offset
         return self.family.mean(fit) if prediction.on_response(self, scale) else fit
@@ -192,8 +230,11 @@ class Model(Resampled):
         options = ["data", "weights", "missing", "contrasts", "functions"]
         options += ["family"] * (self.call.kind != "lm")
         options += ["method", "lam", "gamma", "select", "knots"] * (self.call.kind == "gam")
+        search = [*vars(self.call.search)] * (self.call.kind == "nls")
         for name in changes:
-            inputs.choice("An argument of update", name, options)
+            inputs.choice("An argument of update", name, options + search)
+        if own := {name: changes.pop(name) for name in search if name in changes}:
+            changes["search"] = replace(self.call.search, **own)
         return self._refit(formula, **changes)
 
     def drop_rows(self, rows: Any) -> Self:
@@ -213,7 +254,9 @@ class Model(Resampled):
                 raise InputError("The weights were an array for the old data. Pass weights= too.")
             changes["excluded"], read = (), {}
         text = self.formula
-        if formula is not None or "data" in changes:
+        if self.call.kind == "nls":
+            text, formula = formula or text, None
+        elif formula is not None or "data" in changes:
             text = algebra.updated(old, ". ~ ." if formula is None else formula)
         if formula is not None:
             changes = self._still_used(algebra.expand(text, ())) | changes

@@ -32,6 +32,8 @@ def test(
     engine: Engine,
 ) -> PermutationTest:
     """See `Model.permutation_test`."""
+    if m.sample.recipe.nonlinear:
+        raise InputError("A permutation test needs a linear predictor. For knots, use break_test.")
     every = [term.label for term in m.sample.recipe.terms]
     labels = every if terms is None else [terms] if isinstance(terms, str) else terms
     if not (labels := [inputs.choice("terms", label, every) for label in labels]):

@@ -30,8 +30,8 @@ def design(m: Fitted, new: Any) -> tuple[AnyArray, AnyArray]:
     """The design and the offset, with a warning for rows that the data do not determine."""
     X, offset = m.sample.design(new)
     fit = m.estimate
-    if new is not None and len(fit.dropped):
-        R, aliased = fit.factor[:, :-1], fit.layout.to_coef[:, fit.dropped]
+    if new is not None and len(lost := fit.lost(m.sample.recipe.optional)):
+        R, aliased = fit.factor[:, :-1], fit.layout.to_coef[:, lost]
         free = fit.root[:, : fit.layout.free - len(fit.dropped)]
         null = aliased - free @ np.linalg.lstsq(R @ free, R @ aliased)[0]
         typical = np.linalg.norm(m.sample.X, axis=0) / np.sqrt(len(m.rows))
@@ -138,10 +138,16 @@ def effects(
     }
 
 
+def centres_terms(m: Fitted) -> bool:
+    """Whether R takes each term about its mean. mgcv's smooths are centred already."""
+    return m.sample.recipe.formula.intercept and m.call.kind != "gam"
+
+
 def term_designs(m: Fitted, X: AnyArray) -> Iterator[tuple[str, AnyArray]]:
     """Each term's label, and the design with its columns alone, centred as R centres them."""
     recipe = m.sample.recipe
-    centred = X - m.sample.X.mean(0) if recipe.formula.intercept and m.call.kind != "gam" else X
+    m.require_terms("Effects")
+    centred = X - m.sample.X.mean(0) if centres_terms(m) else X
     for term in recipe.terms:
         part = np.zeros_like(centred)
         part[:, term.columns] = centred[:, term.columns]
@@ -152,11 +158,7 @@ def slope(
     m: Fitted, new: Any, wrt: str | None, order: int, response: bool
 ) -> tuple[AnyArray, AnyArray]:
     """The fit's derivative in one column, by autodiff, after its gradient in the coefficients."""
-    kinds, (columns, rows) = m.sample.kinds, m.sample.read_new(new)
-    numeric = [name for name, kind in kinds.items() if kind not in ("labels", "logicals")]
-    if not numeric:
-        raise InputError("The model has no numeric predictor to differentiate by.")
-    name = inputs.choice("wrt", numeric[0] if wrt is None and len(numeric) == 1 else wrt, numeric)
+    name, (columns, rows) = numeric(m, wrt), m.sample.read_new(new)
     x = inputs.floating(inputs.vector(name, columns[name]))
 
     def at(x: AnyArray) -> Any:
@@ -168,8 +170,20 @@ def slope(
 
     # This refuses bad values, which cannot be seen under the trace.
     m.sample.recipe.design(columns, rows)
-    function: Callable[[AnyArray], Any] = at
-    for _ in range(inputs.integer("order", order, 1, 3)):
+    return differentiate(at, x, inputs.integer("order", order, 1, 3))
+
+
+def numeric(m: Fitted, wrt: str | None) -> str:
+    """The column to differentiate by."""
+    names = [name for name, kind in m.sample.kinds.items() if kind not in ("labels", "logicals")]
+    if not names:
+        raise InputError("The model has no numeric predictor to differentiate by.")
+    return inputs.choice("wrt", names[0] if wrt is None and len(names) == 1 else wrt, names)
+
+
+def differentiate(function: Callable[[AnyArray], Any], x: AnyArray, order: int) -> Any:
+    """The derivative of a function that treats each x separately."""
+    for _ in range(order):
         function = functools.partial(slope_of, function)
     return Precision.of(x).run(function, x)
 

@@ -82,7 +82,7 @@ class Resampled(Scored):
         cluster, strata = column(m, "cluster", cluster), column(m, "strata", strata)
         refitter, time = subject.refitter(m), column(m, "time", time)
         drawn = kinds.read(kind, refitter, draws.read_seed(seed), cluster, strata, block, time)
-        if cluster is not None:
+        if cluster is not None and m.call.kind != "nls":
             _require_shared_effects(m, drawn.units)
         job = refitter.job(kinds.draw_each, drawn, count, [drawn.changing], warm=True)
         job = refit.shaken(job, drawn.seed, subject.random_root(m))

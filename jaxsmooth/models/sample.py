@@ -12,12 +12,14 @@ from jaxsmooth.bases.axis import Axis
 from jaxsmooth.bases.spline import Spline
 from jaxsmooth.families import Family
 from jaxsmooth.formula import algebra, recipe, table
+from jaxsmooth.formula.expression import Expression, Tangent
 from jaxsmooth.formula.factors import Factor
 from jaxsmooth.formula.functions import Function
 from jaxsmooth.formula.scope import Scope
 from jaxsmooth.formula.smooths.columns import Curves
 from jaxsmooth.formula.syntax import Node
 from jaxsmooth.models import responses
+from jaxsmooth.models.starts import Search
 from jaxsmooth.status import InputError
 
 # The name of the column that weights given as an array become.
@@ -28,7 +30,7 @@ SHORTEST_PERIOD = 600
 
 @dataclass(frozen=True)
 class Call:
-    """The arguments of `lm`, `glm` or `gam`, and the positions of any rows to leave out.
+    """The arguments of `lm`, `glm`, `gam` or `nls`, and the positions of any rows to leave out.
 
     `read` keeps the columns as they were first read, so that later edits cannot reach a refit.
     """
@@ -46,6 +48,7 @@ class Call:
     gamma: Any = 1.0
     select: bool = False
     knots: Any = None
+    search: Search = field(default_factory=Search)
     excluded: tuple[int, ...] = ()
     read: dict[str, table.Column] = field(default_factory=dict)
 
@@ -77,7 +80,14 @@ class Sample:
         """Read the table, drop rows, and only then learn the terms."""
         data = table.Table(call.data)
         available = tuple(dict.fromkeys([*data.names, *call.read.keys() - {WEIGHTS}]))
-        formula = algebra.expand(call.formula, available)
+        if not isinstance(call.functions, Mapping | None):
+            raise InputError("functions must be a dict from names to functions.")
+        if call.kind == "nls":
+            left, right = algebra.sides(call.formula)
+            curve = Expression.read(right, call.search.start, available, call.functions)
+            formula = algebra.Formula(left, False, tuple((part,) for part in curve.inputs), (), ())
+        else:
+            formula = algebra.expand(call.formula, available)
         if formula.response is None:
             raise InputError("The formula needs a response on the left of '~', as in 'y ~ x'.")
         names = recipe.columns_read([formula.response, *formula.predictors], available)
@@ -102,15 +112,18 @@ class Sample:
                 values.labels() if isinstance(values, Factor) else values, len(rows)
             )
 
-        if not isinstance(call.functions, Mapping | None):
-            raise InputError("functions must be a dict from names to functions.")
         scope = Scope(columns, len(rows), dict(call.functions or {}))
         y, trials, success = responses.read(formula.response, scope, family, weights)
         if trials is not None:
             weights = inputs.weights(trials if weights is None else trials * weights, len(rows))
-        learned, X, offset = recipe.learn(
-            formula, scope, call.contrasts, select=call.select, knots=call.knots
-        )
+        learned: recipe.Recipe
+        if call.kind == "nls":
+            learned, offset = Tangent.of(formula, curve, scope), np.zeros(len(y))
+            X = np.zeros((len(y), len(learned.names)))
+        else:
+            learned, X, offset = recipe.learn(
+                formula, scope, call.contrasts, select=call.select, knots=call.knots
+            )
         kinds = {
             name: read[name].kind for name in recipe.columns_read(formula.predictors, available)
         }

@@ -31,11 +31,11 @@ class Scored(Fitted):
 
     @cached_property
     def null_deviance(self) -> float:
-        """The deviance of the offset and any intercept. For a `gam` there is always one."""
+        """The deviance of the offset and any intercept. `gam` and `nls` always have one."""
         if self.rowwise:
             return float(self.rowwise.null_deviance)
-        if self.call.kind == "gam" and not self.sample.recipe.formula.intercept:
-            y, w = self.sample.y - self.sample.offset, self.weights
+        if self.call.kind in ("gam", "nls") and not self.sample.recipe.formula.intercept:
+            y, w = self.sample.y - self.sample.offset * (self.call.kind == "gam"), self.weights
             return max(float(w @ (y - np.average(y, weights=w)) ** 2), self.estimate.floor)
         effects = self.estimate.factor[int(self.sample.recipe.formula.intercept) :, -1]
         return max(float(effects @ effects), self.rss)
@@ -52,7 +52,7 @@ class Scored(Fitted):
         """Adjusted R². For a GAM it is mgcv's, which compares variances about the mean."""
         if self.df_resid <= 0:
             return np.nan
-        if self.call.kind != "gam" and not self.rowwise:
+        if self.call.kind in ("lm", "glm") and not self.rowwise:
             rows = self.n - self.sample.recipe.formula.intercept
             return 1 - self.scale / self.null_deviance * rows
         y, w = self.sample.y, self.weights
@@ -76,12 +76,13 @@ class Scored(Fitted):
 
     @cached_property
     def n_params(self) -> float:
-        """What AIC counts: `corrected_edf`, and any scale and `theta` that were estimated."""
+        """What AIC counts: `corrected_edf`, and any scale, `theta` or place of a jump."""
         return (
             self.corrected_edf
             + self.family.scaled
             + len(self.family.free)
             + (self.sample.power is not None)
+            + sum(b.form.count * b.form.jump for b in self.sample.recipe.broken.values())
         )
 
     @cached_property

@@ -1,17 +1,20 @@
-"""Candidate models, compared by cross-validation on the same folds."""
+"""Candidate models, compared by cross-validation on the same folds, or by their knots' BIC."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsmooth.models import comparison
+from jaxsmooth import inputs
+from jaxsmooth.bases.segments import MAX_KNOTS
+from jaxsmooth.models import breaks, comparison
 from jaxsmooth.models.resampling import Resampled
 from jaxsmooth.models.subject import column
 from jaxsmooth.report.table import Table
-from jaxsmooth.status import InputError, has_failed
+from jaxsmooth.status import FitWarning, InputError, has_failed
 
 
 def compare_cv(*models: Any, **options: Any) -> Table:
@@ -71,3 +74,48 @@ def compare_cv(*models: Any, **options: Any) -> Table:
         "within_se": score <= best.score + best.se,
     }
     return Table(**{name: values[score.argsort(stable=True)] for name, values in columns.items()})
+
+
+class Choice(NamedTuple):
+    """The best `model`, and the `table` of all candidates from best to worst."""
+
+    model: Any
+    table: Table
+
+
+def choose_knots(m: Any, most: int | None, by: str, variable: str | None, options: Any) -> Choice:
+    """See `Model.choose_knots`."""
+    found, by = breaks.terms(m), inputs.choice("by", by, ["bic", "cv"])
+    only = next(iter(found)) if variable is None and len(found) == 1 else variable
+    term, broken = found[inputs.choice("variable", only, found)]
+    node = term.variables[0]
+    most = inputs.integer("most", broken.form.count if most is None else most, 0, MAX_KNOTS)
+    named = {key: arg.text for key, arg in zip(node.keywords, node.args, strict=True) if key}
+    if "slopes" in named or (options and by == "bic"):
+        raise InputError(
+            "Fixed slopes set the number of knots."
+            if "slopes" in named
+            else f"{next(iter(options))} needs by='cv'."
+        )
+    rest = "".join(
+        f", {key} = {text}" for key, text in named.items() if key not in ("x", "n", "start")
+    )
+    source, start, end = node.place
+    models: dict[Any, Any] = {}
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        for count in range(most + 1):
+            # Two flat ends need a segment between them, or a jump.
+            if count != 1 or len(broken.form.fixed) < 2 or broken.form.jump:
+                text = f"{source[:start]}seg({node.args[0].text}, {count}{rest}){source[end:]}"
+                models[count] = m.of(replace(m.call, formula=text))
+    if by == "cv":
+        columns = dict(compare_cv(models, **options))
+        counts = columns.pop("model")
+    else:
+        counts = np.array(sorted(models, key=lambda count: models[count].bic))
+        columns = {
+            name: np.array([getattr(models[c], name) for c in counts])
+            for name in ["n_params", "loglik", "bic"]
+        }
+    statuses = [models[count].status.name for count in counts]
+    return Choice(models[counts[0]], Table(knots=counts, **columns, status=statuses))

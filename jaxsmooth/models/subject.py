@@ -6,95 +6,49 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxsmooth import inputs
-from jaxsmooth.arrays import HOST, STATIC, AnyArray, pad, precise, pytree
-from jaxsmooth.fit.posterior import Linear, Quantity
-from jaxsmooth.fit.reduced import Columns
-from jaxsmooth.fit.response import Response, Rows
+from jaxsmooth.arrays import HOST, STATIC, AnyArray, pad, pytree
+from jaxsmooth.fit.posterior import EVERY, Linear, Quantity
 from jaxsmooth.fit.task import Task
 from jaxsmooth.formula import table
+from jaxsmooth.formula.expression import Tangent
 from jaxsmooth.formula.factors import Factor
 from jaxsmooth.formula.recipe import Term
 from jaxsmooth.formula.scope import Scope
 from jaxsmooth.formula.smooths.columns import Indicators
-from jaxsmooth.models import prediction, sample
-from jaxsmooth.models.estimate import Elimination
+from jaxsmooth.models import prediction, sample, starts
 from jaxsmooth.models.fitted import Fitted
-from jaxsmooth.models.working import Working
+from jaxsmooth.models.tasks import Builder
 from jaxsmooth.resample import refit
+from jaxsmooth.resample.bands import ROWS
 from jaxsmooth.resample.checkpoint import Block
 from jaxsmooth.resample.refit import Refitter, Source
 from jaxsmooth.status import InputError
 
-# Models without penalties are widened to a multiple of this, so that their sizes share a solver.
-WIDTH_STEP = 4
 # How many designs at new rows are remembered, for a statistic that asks for them at every fit.
 REMEMBERED = 16
 
 
 def refitter(m: Fitted, moving: Sequence[Term] = ()) -> Refitter:
     """The model's fit as a task. The columns of `moving` terms may be changed in it."""
-    data, layout, coef, rows = m.sample, m.estimate.layout, m.estimate.coef, len(m.rows)
-    if moving or m.options.method == "LOOCV":
-        layout = replace(layout, group=slice(0, 0))
-    parts = Elimination.of(data, layout, m.estimate.dropped)
-    spare = 0 if len(layout.held) else -len(coef) % WIDTH_STEP
-    columns, to_coef = Working.of(data, parts, spare)
-    # Least squares starts from the free columns' fit, so that an offset in y costs no digits.
-    base = parts.fit.coef * m.family.linear
-    for term in data.recipe.terms:
-        if term in moving or (term.smooth and term.smooth.constraints is not None):
-            base[term.columns] = 0
-    size, known = len(columns.values), data.X @ base + data.offset
-    origin, offset = (known, None) if m.family.linear else (0 * known, pad(known, size))
-
-    solution = np.zeros(len(coef) + spare)
-    solution[layout.free + spare :] = np.linalg.solve(layout.to_coef, coef)[layout.free :]
-    free = columns.values[:rows, : parts.rank]
-    left = data.X @ (coef - base)
-    if layout.levels:
-        left -= data.X[:, layout.group] @ coef[layout.group]
-    solution[: parts.rank] = m.weights * left @ free / m.weights.sum()
-
-    chosen, weights = layout.chosen, pad(m.weights, size)
-    lam = None if chosen.size and chosen.all() else np.nan_to_num(layout.held)
-    given = Rows(
-        *(pad(data.y - origin, size), weights, weights, lam),
-        *(chosen if chosen.any() else None, m.options, pad(origin, size)),
+    recipe, fit = m.sample.recipe, m.estimate
+    build = Builder(m.sample, fit.layout, m.options, m.call.kind == "glm", fit.dropped)
+    task: Task
+    if isinstance(recipe, Tangent):
+        lower, upper = starts.bounds(m.call.search, recipe.names)
+        task, solution = build.curve(recipe, lower, upper, bool(m.aliased)), recipe.point
+    elif recipe.broken:
+        task, solution = build.knots(fit.coef + recipe.anchor)
+    else:
+        task, solution = build.linear(fit.coef, moving)
+    response, theta = task.response, m.rowwise.theta if m.rowwise else {}
+    standard = m.lam / response.lam_unit, m.scale / response.variance_unit
+    theta, leverage = jax.tree.map(np.float64, theta), pad(m.leverage, len(response.y))
+    return Refitter(
+        Source(task, solution, *standard, theta, leverage), len(m.rows), HOST, Identity(m)
     )
-    fit = solution, m.lam, np.float64(m.scale), m.rowwise.theta if m.rowwise else {}
-    source = HOST.run(
-        _source,
-        *(columns, to_coef, np.int32(layout.group.start), given, offset, base),
-        *(jax.tree.map(np.float64, fit), pad(m.leverage, size), np.bool_(m.aliased != [])),
-        glm=m.call.kind == "glm",
-    )
-    return Refitter(source, rows, HOST, Identity(m))
-
-
-@jax.jit(static_argnames="glm")
-@precise
-def _source(
-    columns: Columns,
-    to_coef: jax.Array,
-    place: jax.Array,
-    rows: Rows,
-    offset: jax.Array | None,
-    base: jax.Array,
-    fit: tuple[Any, ...],
-    leverage: jax.Array,
-    aliased: jax.Array,
-    glm: bool,
-) -> Source:
-    solution, lam, scale, theta = fit
-    response = Response.of(rows, jnp.array(True), centred=False)
-    design, mixed = columns.design(to_coef, place), columns.mixed(rows.options)
-    task = Task(design, response, base, aliased, mixed, columns.constraints, offset, glm)
-    standard = solution / response.spread, lam / response.lam_unit, scale / response.variance_unit
-    return Source(task, *standard, theta, leverage)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +61,14 @@ class Identity:
         """Arrays and text."""
         m, call = self.m, self.m.call
         columns = [c.codes if isinstance(c, Factor) else c for c in m.sample.columns.values()]
-        options = m.family, m.options.method, m.options.gamma, m.estimate.layout.held, call.select
+        options: Any = (
+            m.family,
+            m.options.method,
+            m.options.gamma,
+            m.estimate.layout.held,
+            call.select,
+        )
+        options += (repr(call.search),) * (call.kind == "nls")
         knots = [np.asarray(values, float) for values in (call.knots or {}).values()]
         functions = f"{m.deviance:.6g}" if call.functions or m.family.name == "custom" else None
         return call.formula, m.coef_names, repr(call.contrasts), columns, options, knots, functions
@@ -178,21 +139,75 @@ class _Reader:
     def root(self) -> AnyArray:
         return self.m.sigma * self.m.estimate.root
 
-    def design(self, new: Any, order: int, wrt: Any) -> tuple[AnyArray, AnyArray]:
-        columns, rows = ({}, -1) if new is None else self.m.sample.read_new(new)
+    def design(self, new: Any, order: int, wrt: Any) -> "_Design":
+        columns, rows = self.m.sample.read_new(new)
         content = [
             (c.levels, c.codes.tobytes()) if isinstance(c, Factor) else (c.dtype, c.tobytes())
-            for c in columns.values()
+            for c in (() if new is None else columns.values())
         ]
-        if (key := (*content, rows, order, wrt if order else None)) not in self.memory:
+        if (key := (*content, rows, new is None, order, wrt if order else None)) not in self.memory:
             if len(self.memory) >= REMEMBERED:
                 del self.memory[next(iter(self.memory))]
+            X, offset = prediction.design(self.m, new)
             if order:
                 X, slope = prediction.slope(self.m, new, wrt, order, response=False)
-                self.memory[key] = X, slope - X @ self.m.estimate.coef
-            else:
-                self.memory[key] = prediction.design(self.m, new)
+                offset, wrt = slope - X @ self.m.estimate.coef, prediction.numeric(self.m, wrt)
+            self.memory[key] = _Design(self.m, X, offset, columns, order, wrt)
         return self.memory[key]
+
+
+@dataclass(frozen=True, eq=False)
+class _Design:
+    """The design at some `columns`, or its derivative of some `order` in one of them."""
+
+    m: Fitted
+    X: AnyArray
+    offset: AnyArray
+    columns: dict[str, Any]
+    order: int
+    wrt: str
+
+    def whole(self, root: AnyArray) -> Linear:
+        """All of η."""
+        recipe, rest = self.m.sample.recipe, self.X.copy()
+        if isinstance(recipe, Tangent):
+            return _Bent(self.X, 0 * self.offset, root, 0 * rest, self, [""])
+        for term in recipe.broken:
+            rest[:, term.columns] = 0
+        return _Bent(self.X, self.offset, root, rest, self, [term.label for term in recipe.broken])
+
+    def curves(self, coef: AnyArray, rows: slice) -> dict[str, AnyArray]:
+        """The nonlinear terms, for each of a batch of coefficients."""
+        columns, count = {k: c[rows] for k, c in self.columns.items()}, len(self.X[rows])
+        if not self.order:
+            return self.m.sample.recipe.curves(columns, count, coef)
+
+        def at(x: AnyArray) -> Any:
+            return self.m.sample.recipe.curves({**columns, self.wrt: x}, count, coef)
+
+        return prediction.differentiate(at, inputs.floating(columns[self.wrt]), self.order)
+
+
+@dataclass(frozen=True)
+class _Bent(Linear):
+    """A quantity that is linear in the `rest` of the design, plus some nonlinear terms.
+
+    They are taken about their mean over the rows of any `centre`.
+    """
+
+    rest: AnyArray
+    design: _Design
+    labels: list[str]
+    centre: _Design | None = None
+
+    def values(self, coef: AnyArray, rows: slice = EVERY) -> AnyArray:
+        curves = self.design.curves(coef, rows)
+        total = sum((curves[k] for k in self.labels), coef @ self.rest[rows].T + self.offset[rows])
+        if self.centre:
+            for start in range(0, n := len(self.centre.X), ROWS):
+                curves = self.centre.curves(coef, slice(start, start + ROWS))
+                total -= sum(curves[k].sum(1, keepdims=True) for k in self.labels) / n
+        return total
 
 
 @pytree
@@ -215,7 +230,10 @@ class Subject:
     def record(self) -> Block:
         """The same, in the form of a replicate."""
         m = self.original
-        found = refit.record(m) | {"coef": m.estimate.coef, "status": np.int32(m.status)}
+        found = refit.record(m) | {
+            "coef": m.estimate.coef + m.sample.recipe.anchor,
+            "status": np.int32(m.status),
+        }
         return {k: np.asarray(a) for k, a in found.items() if m.rowwise or "/" not in k}
 
     def shown(self, coef: AnyArray) -> AnyArray:
@@ -225,9 +243,26 @@ class Subject:
 
     def linear(self, new: Any, order: int = 0, wrt: Any = None) -> Linear:
         """The linear predictor at new rows, or its derivative."""
-        return Linear(*self._reader.design(new, order, wrt), self._reader.root)
+        design = self._reader.design(new, order, wrt)
+        if self.original.sample.recipe.nonlinear:
+            return design.whole(self._reader.root)
+        return Linear(design.X, design.offset, self._reader.root)
 
     def terms(self, new: Any) -> dict[str, Quantity]:
         """Each term's contribution."""
-        parts = prediction.term_designs(self.original, self._reader.design(new, 0, None)[0])
-        return {label: Linear(X, np.zeros(len(X)), self._reader.root) for label, X in parts}
+        m, design, root = self.original, self._reader.design(new, 0, None), self._reader.root
+        bent, zero = [term.label for term in m.sample.recipe.broken], np.zeros(len(design.X))
+        centre = self._reader.design(None, 0, None) if prediction.centres_terms(m) else None
+        return {
+            label: _Bent(X, zero, root, 0 * X, design, [label], centre)
+            if label in bent
+            else Linear(X, zero, root)
+            for label, X in prediction.term_designs(m, design.X)
+        }
+
+    def knots(self, coef: AnyArray) -> dict[str, AnyArray]:
+        """The knots of each seg() term, by its variable."""
+        return {
+            term.variables[0].args[0].key: coef[..., term.columns][..., broken.form.width :]
+            for term, broken in self.original.sample.recipe.broken.items()
+        }

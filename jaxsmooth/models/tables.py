@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import AnyArray
-from jaxsmooth.models import smoothing
+from jaxsmooth.models import breaks, smoothing
 from jaxsmooth.models.scored import Scored
 from jaxsmooth.report.summary import Summary
 from jaxsmooth.report.table import Table, show
@@ -28,11 +28,15 @@ def summary(m: Scored) -> Summary:
         title += f"\nFamily: {m.family.name}, link: {m.family.link}"
         title += f", success: {m.sample.success!r}" * (m.sample.success is not None)
         statistics |= {"deviance": m.deviance, "null_deviance": m.null_deviance}
-    elif not len(m.lam) and (df := m.edf - recipe.formula.intercept):
+    elif not len(m.lam) and not recipe.nonlinear and (df := m.edf - recipe.formula.intercept):
         f = (m.null_deviance - m.rss) / df / m.scale
         statistics |= {"f": f, "f_df": df, "f_p": smoothing.f_tail(f, df, m.df_resid)}
     notes = [f"{name} = {show(value)}" for name, value in m.theta.items()]
     notes += [f"{m.method} = {m.score:.5g}"] * (m.call.kind == "gam")
+    if recipe.broken:
+        tests = breaks.test(m)
+        found = zip(tests["variable"], tests["p"], strict=True)
+        notes += [f"No break in {x}, p: {show(p, is_p=True)}" for x, p in found if p >= 0]
     if m.aliased:
         notes.append(f"Aliased, and left out: {', '.join(m.aliased)}")
     if m.status > Status.ALIASED:
@@ -65,6 +69,7 @@ def smooth_tests(m: Scored) -> Table:
 
 def type_2(m: Scored) -> Table:
     """See `Model.anova`. A GLM is refitted. Otherwise the tests are Wald's, which is the same."""
+    m.require_terms("Tests")
     owner, terms, smooths = m.estimate.layout.owner, m.sample.recipe.terms, _smooth_tests(m)
     refit = not m.family.linear and not smooths
     rows = []

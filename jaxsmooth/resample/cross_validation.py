@@ -164,8 +164,8 @@ class _Error:
             if callable(self.loss):
                 try:
                     rows = self.loss(y + response.centre, mu + response.centre)
-                except jax.errors.JAXTypeError as error:
-                    raise InputError("loss is compiled, so write it with jax.numpy.") from error
+                except jax.errors.JAXTypeError as cause:
+                    raise InputError("loss is compiled, so write it with jax.numpy.") from cause
                 if jnp.shape(rows) != y.shape:
                     raise InputError("loss(y, mu) must return one value per row.")
             else:
@@ -183,8 +183,7 @@ def _predict(task: Task, batch: tuple[Changes, jax.Array, Block]) -> Block:
     """The linear predictor and its variance at each row, and which rows were left out."""
     changes, out, fit = batch
     response, task = task.response, changed(task, changes)
-    weights = task.information(fit["solution"], theta_of(fit))
-    variance = task.design.variances(weights, fit["lam"] / response.lam_unit)
+    variance = task.variances(fit["solution"], theta_of(fit), fit["lam"] / response.lam_unit)
     eta = response.centre + response.spread * task.eta(fit["solution"])
     se = jnp.sqrt(fit["scale"] / response.weight_unit * variance)
     return {"out": out & ~has_failed(fit["status"]), "eta": eta, "se": se}

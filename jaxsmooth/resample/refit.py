@@ -17,7 +17,7 @@ from jaxsmooth.families import Tweedie
 from jaxsmooth.families.family import Theta
 from jaxsmooth.fit.response import Fit
 from jaxsmooth.fit.solver import Solution, Start
-from jaxsmooth.fit.task import Task
+from jaxsmooth.fit.task import Nonlinear, Task
 from jaxsmooth.linalg.arrow import Grouped
 from jaxsmooth.linalg.dense import Design
 from jaxsmooth.linalg.hardware import sizes
@@ -86,6 +86,7 @@ class Source:
         rows, size = len(task.response.y), self.solution.size
         if isinstance(design, Chain):
             return Cost(150 * rows * self.solution.dtype.itemsize, 8 * rows)
+        own_design |= isinstance(task, Nonlinear)
         dense = len(design.dense.aliased) if isinstance(design, Grouped) else size
         numbers = 6 * rows + (24 + 4 * len(self.lam) * isinstance(design, Grouped)) * size * dense
         if not task.family.linear:
@@ -94,8 +95,11 @@ class Source:
             numbers += 4 * rows * dense
         elif task.response.options.method == "LOOCV":
             numbers += 3 * (1 + len(self.lam)) ** 2 * (rows + min(rows, sizes().block_rows) * dense)
+        numbers += getattr(task, "workspace", 0)
         elements = rows * (dense if own_design else 1) + size * dense
-        return Cost(numbers * self.solution.dtype.itemsize, elements)
+        return Cost(
+            numbers * self.solution.dtype.itemsize, elements + getattr(task, "workspace", 0)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +233,12 @@ def source_of(task: Task, solved: Solution) -> Source:
 def _diagonalises(task: Task) -> bool:
     design, options = task.design, task.response.options
     plain = options.family.linear and options.method in ("GCV", "REML") and task.constraints is None
-    return plain and isinstance(design, Design) and np.shape(design.penalties)[0] == 1
+    return (
+        plain
+        and type(task) is Task
+        and isinstance(design, Design)
+        and np.shape(design.penalties)[0] == 1
+    )
 
 
 @jax.jit

@@ -41,6 +41,9 @@ class Subject(Protocol):
     def terms(self, new: Any) -> dict[str, Quantity]:
         """Each term's contribution to it."""
 
+    def knots(self, coef: AnyArray) -> dict[str, AnyArray]:
+        """Any free knots among these coefficients, by their variable."""
+
 
 class _Figures:
     """What a fit has, or a batch of fits, with the replicate axis first."""
@@ -52,6 +55,11 @@ class _Figures:
     def coef(self) -> AnyArray:
         """The coefficients."""
         return self._subject.shown(self._fits["coef"])
+
+    @property
+    def knots(self) -> dict[str, AnyArray]:
+        """The knots of each seg() term, by its variable."""
+        return self._subject.knots(self._fits["coef"])
 
     @property
     def lam(self) -> AnyArray:

@@ -142,6 +142,9 @@ class _Curves:
     def terms(self, new: Any) -> dict[str, Quantity]:
         raise InputError("Effects by term need a formula. Use js.gam(...).bootstrap().")
 
+    def knots(self, coef: AnyArray) -> dict[str, AnyArray]:
+        return {}
+
     @property
     def _posterior(self) -> Any:
         return self.original._posterior
