@@ -49,7 +49,8 @@ _MESSAGES = {
     "min_size; or allow a jump, if two knots make a steep step.",
     Status.NO_BREAK: "The data show no clear break in {name}: by BIC, the knots fit no better than "
     "none, so their places mean little.",
-    Status.JUMP: "A jump in {name} would fit far better than these knots. Set the option jump.",
+    Status.JUMP: "A jump in {name} would fit far better than these knots. Set the option jump; "
+    "or if the curve is smooth, use more knots or a higher degree.",
     Status.INTERPOLATING: "The fit interpolates y: hardly any residual degrees of freedom are "
     "left, so its scale means little. Use a smaller model or give a larger lam.",
     Status.SEPARATED: "Separation: some fitted means run to the edge of their range, because the "

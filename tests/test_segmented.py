@@ -52,6 +52,7 @@ def test_knots_are_those_of_an_exhaustive_search(count, n, problems):
     assert 0 < on_a_point < problems or count == 4
 
 
+@quiet
 @pytest.mark.parametrize("degree", [2, 3])
 def test_higher_degrees(bent, degree):
     x, y = bent[0], np.sin(7 * bent[0]) + bent[1]

@@ -71,9 +71,9 @@ class Profile:
         """The error in a sum of squares."""
         return 30 * jnp.finfo(self.total.dtype).eps * self.total
 
-    def __call__(self, place: Place) -> jax.Array:
-        """The sum of squares for each set of knots."""
-        matrix = self._matrix(place, self.form.powers, ())
+    def __call__(self, place: Place, powers: tuple[int, ...] | None = None) -> jax.Array:
+        """The sum of squares for each set of knots, where the form's or other `powers` change."""
+        matrix = self._matrix(place, powers or self.form.powers, ())
         return _finite(_eliminate(matrix, len(matrix) - 1)[0][0, 0])
 
     def newton(self, place: Place) -> tuple[jax.Array, jax.Array]:

@@ -42,15 +42,14 @@ def status(
     outcome = jnp.where(pressed.any(), Status.AT_BOUND.value, Status.OK.value)
     plain = gain(profile.total, value) <= (form.parameters - form.degree) * jnp.log(n)
     outcome = jnp.where(plain, Status.NO_BREAK.value, outcome)
-    if not form.jump:
-        single = replace(form, count=1, jump=True, fixed=())
+    if not (form.jump or form.fixed):
+        single = replace(profile, form=replace(form, count=1, jump=True))
         low, high = cells.after[0], cells.highest[-1]
         cell = low + ((high - low) * jnp.linspace(0, 1, TRIES)).astype(jnp.int32)
-        broken = replace(profile, form=single)(
-            Place(cell[None], jnp.full((1, TRIES), 0.5, value.dtype))
-        )
-        charge = (single.parameters - form.parameters) * jnp.log(n)
-        better = gain(value, broken.min()) > jnp.maximum(charge, 0) + DECISIVE
-        outcome = jnp.where(better & (not form.fixed), Status.JUMP.value, outcome)
+        tries = Place(cell[None], jnp.full((1, TRIES), 0.5, value.dtype))
+        # The gap must matter itself, and not just the freedom that comes with it.
+        joined = jnp.minimum(value, single(tries, single.form.powers[:-1]).min())
+        better = gain(joined, single(tries).min()) > jnp.log(n) + DECISIVE
+        outcome = jnp.where(better & (plain | ~pressed.any()), Status.JUMP.value, outcome)
     outcome = jnp.where(converged, outcome, Status.NOT_CONVERGED.value)
     return jnp.where((slack < 0).any(), Status.SINGULAR.value, outcome).astype(jnp.int32)

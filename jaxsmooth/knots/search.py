@@ -85,8 +85,10 @@ def minimise(
         found = jax.lax.fori_loop(0, effort.rounds * explore, advance, found)
         found = found.take(_distinct(profile, found)[: effort.finalists])
     found, converged = _polish(profile, found)
-    best = found.value.argmin()
-    return *found.take(best), converged[best]
+    place, value = found.take(best := found.value.argmin())
+    if profile.form.jump:
+        place = place._replace(share=jnp.nan_to_num(cells.pinned, nan=0.5))
+    return place, value, converged[best]
 
 
 def _round(

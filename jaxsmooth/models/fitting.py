@@ -147,7 +147,7 @@ def nls(
         Bounds on some parameters. Where they meet, a parameter is fixed.
     starts : int, optional
         How many starts to descend from at once, within the ranges or around the values. By default
-        it is 32 with ranges, and otherwise 1, or 32 if that one fails.
+        it is 32 with ranges, and otherwise 1, or 32 if that one fails or has an R² below ½.
 
     Other arguments are those of `lm`.
 

@@ -28,6 +28,8 @@ from jaxsmooth.status import InputError, Status, has_failed
 
 # Another start's fit replaces the first one's only if it is better by this share.
 BETTER = 1e-8
+# A fit that leaves more than this share of the variation may be at a local minimum.
+POOR = 0.5
 
 type Solver = Callable[[Sample], tuple[Estimate, Rowwise | None]]
 
@@ -105,7 +107,7 @@ def _search(task: KnotTask) -> tuple[jax.Array, jax.Array, jax.Array]:
 
 
 def _curve(call: Call, sample: Sample, recipe: Tangent) -> tuple[Sample, Status]:
-    """Descend from the starts. If a lone one fails, descend from many around it."""
+    """Descend from the starts. If a lone one fails or fits poorly, descend from many around it."""
     rows, expression, search = len(sample.y), recipe.expression, call.search
     values, (lower, upper) = (
         recipe.values(sample.columns, rows),
@@ -116,6 +118,7 @@ def _curve(call: Call, sample: Sample, recipe: Tangent) -> tuple[Sample, Status]
     weights = np.ones(rows) if sample.weights is None else sample.weights
     y, weights = (pad(a, len(values[0])) for a in (sample.y, weights))
     problem = curves.Problem(values, y, weights, lower, upper)
+    total = weights @ (y - np.average(y, weights=weights)) ** 2
     for points in starts.attempts(search, recipe.names, problem):
         points, outcomes, rss = HOST.run(_descend, problem, points, expression=expression)
         rss = np.where(np.isnan(rss), np.inf, rss)
@@ -123,7 +126,7 @@ def _curve(call: Call, sample: Sample, recipe: Tangent) -> tuple[Sample, Status]
         tied = rss <= rss.min() * (1 + BETTER) + 1e-24 * (weights @ y**2)
         rank = np.where(outcomes == Status.ALIASED, Status.INTERPOLATING, outcomes)
         best = np.where(tied, rank, np.inf).argmin()
-        if outcomes[best] == Status.OK:
+        if outcomes[best] == Status.OK and rss[best] <= POOR * total:
             break
     curves.report(outcomes[best])
     recipe = replace(recipe, point=points[best], fixed=lower == upper)
