@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -47,3 +48,14 @@ def test_species_area_comparison(capsys):
         "normal, area": 349.17,
         "Poisson": 800.03,
     }
+
+
+def test_threshold_analysis(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    names = runpy.run_path(f"{ROOT}/examples/threshold.py")
+    x, y, m = names["islands"]["logarea"], names["islands"]["Species"], names["m"]
+    lines = [np.polyfit(np.maximum(x, knot), y, 1, full=True) for knot in np.linspace(-3, 6, 901)]
+    assert 0 <= min(line[1][0] for line in lines) / m.rss - 1 < 1e-5
+    assert "95% profile limits" in capsys.readouterr().out
+    assert (tmp_path / "threshold.png").read_bytes().startswith(b"\x89PNG")

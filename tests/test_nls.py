@@ -1,7 +1,5 @@
 """Nonlinear least squares and maximum likelihood, against R, SciPy and closed forms."""
 
-import json
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -149,3 +147,10 @@ def test_maximum_likelihood_of_a_regression_and_of_a_gamma_sample():
     found = js.mle(gamma, ISLANDS, start={"shape": 10, "scale": 1}, lower={"shape": 0})
     assert_allclose(found.coef, stats.gamma.fit(ISLANDS["Area"], floc=0)[::2], rtol=1e-6)
     assert "AIC" in repr(found)
+
+
+def test_arrhenius_matches_r():
+    m = js.nls(POWER, ISLANDS, start={"a": 1, "b": 0.5})
+    assert_allclose(m.coef, [33.3977336, 0.29856964], rtol=1e-7)
+    assert_allclose([*m.se, m.sigma, m.aic], [10.04865, 0.04412475, 60.03818, 323.7350], rtol=1e-5)
+    assert_allclose(m.p, [0.002562944, 2.885669e-07], rtol=1e-4)

@@ -140,3 +140,11 @@ def test_the_number_of_knots_may_be_zero(data):
 def test_refusals(data, right, message):
     with pytest.raises(js.InputError, match=message):
         js.lm(f"y ~ {right}", data)
+
+
+def test_galapagos_matches_r_segmented():
+    m = js.lm("Species ~ seg(logarea, 1)", js.datasets.galapagos())
+    assert_allclose(m.coef, [31.316664, 9.2725164, 55.173661, 3.4820506], rtol=1e-7)
+    assert_allclose(m.se, [13.263311, 5.9722816, 15.834825, 0.85611804], rtol=1e-7)
+    assert_allclose(m.slope_interval()["logarea"].se, [5.9722816, 14.665386], rtol=1e-7)
+    assert_allclose([m.rss, m.aic, m.df_resid], [87448.607, 324.63225, 25], rtol=1e-7)

@@ -17,6 +17,8 @@ MAX_POLISHES = 100
 # A polish tries these shifts of each knot, in cells. At large n it starts with multiples of them.
 SHIFTS = (1, 2, 4, 7)
 FINEST = 2000
+# It also tries these shares of Newton's step, which may leave the cell.
+LEAPS = np.array([[[1.0, 0.3]]])
 
 
 class Effort(NamedTuple):
@@ -94,21 +96,22 @@ def minimise(
 def _round(
     profile: Profile, descent: Descent, effort: Effort, number: jax.Array, found: Population
 ) -> Population:
+    """The worse half of the members start afresh. Then all make random moves, and descend."""
+    worse = np.arange(effort.members) >= effort.members // 2
+
     def turn(step: jax.Array, found: Population) -> Population:
-        key = jax.random.fold_in(
-            jax.random.key(0, impl="threefry2x32"), number * effort.turns + step
-        )
-        place = _mutate(profile, found.place, key, effort.moves, fresh=number + step == 0)
+        key = jax.random.key(number * effort.turns + step, impl="threefry2x32")
+        fresh = jnp.repeat((step == 0) & (worse | (number == 0)), effort.moves)
+        place = _mutate(profile, found.place, key, effort.moves, fresh)
         return found.better(Population(place, profile(place)).best_of(effort.members))
 
-    # The worse half of the members start again from the best few.
-    half = effort.members // 2
-    kept = _distinct(profile, found)[np.r_[:half, np.arange(half) % max(half // 4, 1)]]
-    return _descend(profile, descent, jax.lax.fori_loop(0, effort.turns, turn, found.take(kept)))
+    place, value = found.take(_distinct(profile, found))
+    found = Population(place, jnp.where(worse, jnp.inf, value))
+    return _descend(profile, descent, jax.lax.fori_loop(0, effort.turns, turn, found))
 
 
 def _mutate(profile: Profile, place: Place, key: jax.Array, moves: int, fresh: jax.Array) -> Place:
-    """Replace some knots of each member, or all if `fresh`, by a random cluster of new ones.
+    """Replace some knots of each member, or all in a `fresh` move, by a random cluster.
 
     A short ramp or a spike gains nothing until all its knots are in place, so they move together.
     """
@@ -117,7 +120,7 @@ def _mutate(profile: Profile, place: Place, key: jax.Array, moves: int, fresh: j
     noise = jax.random.uniform(key, (count + 3, size), jnp.float32).astype(dtype)
     # A fresh member draws its first knot from its own stretch of x, and a later one from all of it.
     slot = np.arange(size, dtype=dtype) + noise[0]
-    centre = jnp.where(fresh, slot / size, slot % moves / moves)
+    centre = jnp.where(fresh, 2 * slot / size % 1, slot % moves / moves)
     taken = jnp.where(fresh, count, 1 + jnp.floor(min(count, 3) * noise[1] ** 2))
     spread = jnp.where(fresh, 2, 0.6 * noise[2] ** 2)
     new = centre[None] + spread[None] * (noise[3:] - 0.5)
@@ -174,7 +177,7 @@ def _polish(profile: Profile, found: Population) -> tuple[Population, jax.Array]
     """
     cells, members = profile.cells, len(found.value)
     shifts = _shifts(profile.form.count)
-    tries = shifts.shape[1] + 2
+    tries = shifts.shape[1] + LEAPS.size
 
     def within(_: int, state: tuple[Place, Population, jax.Array]) -> tuple[Any, ...]:
         place, best, _ = state
@@ -190,7 +193,7 @@ def _polish(profile: Profile, found: Population) -> tuple[Population, jax.Array]
         found, step, scale, _, passes = state
         cell, share = (a[:, :, None] for a in found.place)
         leaps = cells.locate(
-            cells.values(found.place)[..., None] + step[..., None] * _LEAPS.astype(step.dtype)
+            cells.values(found.place)[..., None] + step[..., None] * LEAPS.astype(step.dtype)
         )
         moved = cell + scale * shifts[:, None], jnp.where(shifts[:, None] == 0, share, 0.5)
         place = Place(
@@ -215,9 +218,6 @@ def _polish(profile: Profile, found: Population) -> tuple[Population, jax.Array]
     state = found, 0 * found.place.share, scale, jnp.ones(members, bool), 0
     end = jax.lax.while_loop(lambda s: (s[2] > 0) & (s[4] < MAX_POLISHES), advance, state)
     return end[0], ~end[3]
-
-
-_LEAPS = np.array([[[1.0, 0.3]]])
 
 
 def _shifts(count: int) -> Any:
