@@ -17,7 +17,7 @@ print(f"Threshold: {best:.1f} km², with 95% profile limits {low:.1f} to {high:.
 grid = np.linspace(islands["logarea"].min(), islands["logarea"].max(), 300)
 band = m.interval({"logarea": grid})
 figure, axes = plt.subplots(figsize=(6.5, 4), layout="constrained")
-axes.axvspan(low, high, color="0.92", label="95% limits of the threshold")
+axes.axvspan(low, high, color="0.92", label="95% threshold limits")
 axes.fill_between(np.exp(grid), band.lower, band.upper, alpha=0.2, label="95% band")
 axes.plot(np.exp(grid), band.fit, label="Threshold model")
 axes.plot(islands["Area"], islands["Species"], "o", color="black", markersize=4)

@@ -1,6 +1,5 @@
 """Nonlinear least squares and maximum likelihood, against R, SciPy and closed forms."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

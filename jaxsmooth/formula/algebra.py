@@ -63,9 +63,12 @@ def smooth_label(smooth: Node, comma: str = ",") -> str:
     return f"{smooth.value}({comma.join(v.text for v in arguments(smooth)[0])})"
 
 
+_parse = functools.lru_cache(maxsize=256)(parse)
+
+
 def sides(text: str) -> tuple[Node | None, Node]:
     """The trees on the left and the right of the tilde."""
-    tree = parse(_text(text))
+    tree = _parse(_text(text))
     if tree.kind not in ("infix", "prefix") or tree.value != "~":
         raise tree.place.error("A formula needs a '~', as in 'y ~ x'.")
     return (tree.args[0] if tree.kind == "infix" else None), tree.args[-1]

@@ -14,6 +14,8 @@ from jaxsmooth.knots.cells import Place
 from jaxsmooth.knots.profile import Profile
 
 MAX_POLISHES = 100
+# A finalist is not waited for if it would need more steps than this to draw level with the best.
+PATIENCE = 10
 # A polish tries these shifts of each knot, in cells. At large n it starts with multiples of them.
 SHIFTS = (1, 2, 4, 7)
 FINEST = 2000
@@ -209,7 +211,8 @@ def _polish(profile: Profile, found: Population) -> tuple[Population, jax.Array]
         best = stay.better(best, -profile.rounding)
         gained = best.value < found.value - profile.rounding
         index = tried.value.reshape(members, -1).argmin(1) + tries * np.arange(members)
-        finer = jnp.where(gained.any(), scale, scale // 4)
+        hopeful = best.value - PATIENCE * (found.value - best.value) <= best.value.min()
+        finer = jnp.where((gained & hopeful).any(), scale, scale // 4)
         return found.better(best, profile.rounding), steps[:, index], finer, gained, passes + 1
 
     scale: Any = 4 ** jnp.sum(

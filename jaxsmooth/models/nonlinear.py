@@ -40,8 +40,10 @@ def estimate(
     """The sample around the best fit, and its estimate. `solve` fits a linear predictor."""
     if isinstance(sample.recipe, Tangent):
         sample, outcome = _curve(call, sample, sample.recipe)
-    else:
-        sample, outcome = _knots(sample, layout, options)
+        none, y = np.zeros(0), sample.y - sample.offset
+        working = replace(sample, y=y, X=sample.X * ~sample.recipe.known)
+        return sample, _around(working, layout, none, sample.recipe.held, np.nan, outcome), None
+    sample, outcome = _knots(sample, layout, options)
     held = sample.recipe.held
     free, held = np.isnan(held), np.nan_to_num(held)
     fit, rowwise = solve(replace(sample, X=sample.X * free, offset=sample.offset + sample.X @ held))
@@ -57,16 +59,23 @@ def estimate(
     if rowwise:
         weights = rowwise.weights
         y = X @ coef + rowwise.score / np.where(weights > 0, weights, 1)
-    parts = Elimination.of(replace(sample, X=X, y=y, weights=weights, offset=0.0), layout)
-    whole = parts.at(fit.lam, coef, Status.OK, fit.score)
-    aliased = len(whole.lost(recipe.optional)) > 0
     own = Status.OK if fit.status == Status.ALIASED else fit.status
-    whole = replace(whole, status=max(own, outcome, Status(int(aliased))))
+    working = replace(sample, X=X, y=y, weights=weights)
+    whole = _around(working, layout, fit.lam, coef, fit.score, max(own, outcome))
     if rowwise and options.family.scaled and not options.family.free:
         rowwise = rowwise._replace(
             scale=rowwise.scale * (sample.n - fit.edf) / (sample.n - whole.edf)
         )
     return sample, whole, rowwise
+
+
+def _around(
+    working: Sample, layout: Layout, lam: AnyArray, coef: AnyArray, score: float, outcome: Status
+) -> Estimate:
+    """The estimate with these coefficients, from a least-squares problem whose y has no offset."""
+    fit = Elimination.of(replace(working, offset=0.0), layout).at(lam, coef, Status.OK, score)
+    aliased = len(fit.lost(working.recipe.optional)) > 0
+    return replace(fit, status=max(outcome, Status.ALIASED if aliased else Status.OK))
 
 
 def _with(sample: Sample, term: Any, **changes: Any) -> Sample:

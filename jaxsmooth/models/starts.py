@@ -54,7 +54,6 @@ def attempts(search: Search, names: Sequence[str], problem: Problem) -> Iterator
     count = (
         None if search.starts is None else inputs.integer("starts", search.starts, 1, MAX_STARTS)
     )
-    rng = np.random.default_rng(0)
     if not search.start:
         yield np.resize(_own(names, problem), (MANY, 2))
         return
@@ -63,7 +62,7 @@ def attempts(search: Search, names: Sequence[str], problem: Problem) -> Iterator
     middle, ranged = (low + high) / 2, (low != high).any()
     if count is None and not ranged:
         yield middle[None]
-    shape = count or MANY, len(names)
+    shape, rng = (count or MANY, len(names)), np.random.default_rng(0)
     if ranged:
         points = low + (high - low) * rng.permuted(
             np.linspace(0, 1, shape[0])[:, None] + 0 * low, axis=0
