@@ -50,6 +50,13 @@ def gradient(count, dtype):
     return lambda: slope(Y), np.asarray
 
 
+def segmented(count, dtype):
+    x, _, truth = data(1000, 2, dtype)
+    Y = jnp.asarray(np.random.default_rng(0).normal(np.tile(truth, (count, 1)), 2), dtype)
+    fit = jax.jit(jax.vmap(lambda y: js.segmented(x, y, 2)(GRID)))
+    return lambda: fit(Y), np.asarray
+
+
 def large(_, dtype):
     x, y, _ = data(1_000_000, (0, 1, 2, 3), dtype)
     return lambda: js.smooth(x, y, method="fREML"), lambda fit: fit(x[:100])[None]
@@ -90,6 +97,7 @@ JOBS = {
         simulation("poisson", lambda rng, f: rng.poisson(np.exp(f / 4))),
     ),
     "gradient": ("Gradient of a fit in y", 8192, gradient),
+    "segmented": ("Segmented, 2 knots", 4096, segmented),
     "large": ("One fit, n = 1,000,000, 4 × k = 20", 1, large),
 }
 

@@ -218,7 +218,7 @@ def _polish(profile: Profile, found: Population) -> tuple[Population, jax.Array]
     scale: Any = 4 ** jnp.sum(
         cells.count > FINEST * 4 ** np.arange(8, dtype=np.int32), dtype=jnp.int32
     )
-    state = found, 0 * found.place.share, scale, jnp.ones(members, bool), 0
+    state: tuple[Any, ...] = found, 0 * found.place.share, scale, jnp.ones(members, bool), 0
     end = jax.lax.while_loop(lambda s: (s[2] > 0) & (s[4] < MAX_POLISHES), advance, state)
     return end[0], ~end[3]
 
