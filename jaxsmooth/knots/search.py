@@ -182,7 +182,7 @@ def _polish(profile: Profile, found: Population) -> tuple[Population, jax.Array]
     tries = shifts.shape[1] + LEAPS.size
 
     def within(_: int, state: tuple[Place, Population, jax.Array]) -> tuple[Any, ...]:
-        place, best, _ = state
+        place, best = state[:2]
         value, step = profile.newton(place)
         share = (place.share + step / cells.ends(place.cell)[1]).clip(0, 1)
         return (

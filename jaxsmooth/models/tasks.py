@@ -53,7 +53,8 @@ class Builder:
             x = recipe.segmented_by(term, data.columns, len(data.y))
             order = np.append(np.argsort(x), np.arange(len(x), size)).astype(np.int32)
             given: Any = pad(x, size, x.max()), order, broken.centre, broken.min_size, broken.start
-            variables.append(Variable(*given, *(broken.form, slot, term.columns.start)))
+            given += broken.form, slot, term.columns.start
+            variables.append(Variable(*given))
             sizes, places = np.split(coef[term.columns], [broken.form.width])
             solution[slot : slot + len(sizes)] = (
                 np.isnan(broken.form.known) * sizes / task.response.spread
