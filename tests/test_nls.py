@@ -1,5 +1,7 @@
 """Nonlinear least squares and maximum likelihood, against R, SciPy and closed forms."""
 
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -153,3 +155,45 @@ def test_arrhenius_matches_r():
     assert_allclose(m.coef, [33.3977336, 0.29856964], rtol=1e-7)
     assert_allclose([*m.se, m.sigma, m.aic], [10.04865, 0.04412475, 60.03818, 323.7350], rtol=1e-5)
     assert_allclose(m.p, [0.002562944, 2.885669e-07], rtol=1e-4)
+
+
+def test_zero_doses_keep_their_derivatives():
+    dose = np.repeat([0, 0.1, 0.3, 1, 3, 10], 10)
+    y = 3 + 10 * dose**1.5 / (1 + dose**1.5) + 0.3 * np.random.default_rng(0).normal(size=60)
+    m = js.nls(
+        "y ~ k + a / (1 + (c / dose)^h)",
+        {"dose": dose, "y": y},
+        start={"k": 1, "a": 5, "c": 2, "h": 1},
+    )
+    coef, covariance = optimize.curve_fit(
+        lambda x, k, a, c, h: k + a * x**h / (c**h + x**h), dose, y, m.coef.round(1), ftol=1e-14
+    )
+    assert_allclose([m.coef, m.se], [coef, np.sqrt(covariance.diagonal())], rtol=1e-5)
+    assert_allclose(m.interval({"dose": 0}).se, m.se[0])
+
+
+def test_integer_columns_do_not_overflow():
+    x = np.arange(0, 100_000, 2500, dtype=np.int32)
+    table = {"x": x, "y": 1e-9 * (1.0 * x) ** 2 + np.sin(x)}
+    expected, start = js.lm("y ~ I(x^2)", table).coef, {"a": 1, "b": 0}
+    found = [
+        js.nls(lambda x, a, b: a + b * x**2, table, response="y", start=start).coef,
+        js.curve_fit(lambda x, p: p[0] + p[1] * x**2, x, table["y"], [1, 0]).params,
+        js.mle(lambda x, y, a, b: -((y - a - b * x**2) ** 2), table, start=start).coef,
+    ]
+    assert_allclose(found, 3 * [expected], rtol=1e-6)
+
+
+def test_pickling_and_updating():
+    m = pickle.loads(pickle.dumps(js.nls(POWER, ISLANDS)))
+    logged = m.update("log(.) ~ log(.)", start={"a": 30, "b": 0.3})
+    line = js.lm("log(Species) ~ log(Area)", ISLANDS)
+    assert_allclose([np.log(logged.coef[0]), logged.coef[1]], line.coef, rtol=1e-7)
+
+
+def test_maximum_likelihood_far_from_zero():
+    y = 1e9 + np.random.default_rng(0).standard_normal(100)
+    found = js.mle(
+        lambda y, mu, sd: jax.scipy.stats.norm.logpdf(y, mu, sd), {"y": y}, start={"mu": 0, "sd": 1}
+    )
+    assert_allclose(found.coef, [y.mean(), y.std()], rtol=0, atol=1e-5)

@@ -148,3 +148,13 @@ def test_galapagos_matches_r_segmented():
     assert_allclose(m.se, [13.263311, 5.9722816, 15.834825, 0.85611804], rtol=1e-7)
     assert_allclose(m.slope_interval()["logarea"].se, [5.9722816, 14.665386], rtol=1e-7)
     assert_allclose([m.rss, m.aic, m.df_resid], [87448.607, 324.63225, 25], rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::jaxsmooth.FitWarning")
+def test_stray_counts_at_tiny_means_are_no_break():
+    x = np.linspace(0, 10, N)
+    Y = np.random.default_rng(0).poisson(np.exp(x / 2 - 3), (200, N))
+    fits = (js.glm("y ~ seg(x, 1)", {"x": x, "y": y}, family="poisson") for y in Y)
+    p = np.array([m.break_test()["p"][0] for m in fits])
+    assert np.sum(p < 0.001) <= 1
+    assert 0 < np.mean(p < 0.05) < 0.08

@@ -111,12 +111,12 @@ class Outcome:
         """What `deviance` comes to when each row has a mean of its own."""
         if self.family.peaks_at_y:
             return jnp.zeros_like(self.y)
-        return _lowest(lambda eta: self.deviance(eta, theta), self.start)
+        return lowest(lambda eta: self.deviance(eta, theta), self.start)
 
     def null_deviance(self, offset: jax.Array, theta: Theta) -> jax.Array:
         """The sum of `deviance` under an intercept alone."""
         start = self.typical - self.weights @ offset / self.weights.sum()
-        return _lowest(lambda level: self.deviance(level + offset, theta).sum(), start)
+        return lowest(lambda level: self.deviance(level + offset, theta).sum(), start)
 
     def _total(self, values: jax.Array) -> jax.Array:
         values = values if self.copies is None else self.copies * values
@@ -138,7 +138,7 @@ def expand(curve: Curve, x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]
     return value, slope, bend
 
 
-def _lowest(curve: Curve, start: jax.Array) -> jax.Array:
+def lowest(curve: Curve, start: jax.Array) -> jax.Array:
     """The minimum of each element of such a function, by damped Newton steps."""
     State = tuple[jax.Array, jax.Array, jax.Array, jax.Array, int | jax.Array]
     tolerance = float(jnp.finfo(start.dtype).eps) ** 0.75

@@ -66,11 +66,20 @@ class Problem:
 def jacobian(function: Callable[[jax.Array], jax.Array], point: jax.Array) -> tuple[Any, Any]:
     """The values, and a row of derivatives for each parameter.
 
-    In a term such as (0 / c)ᵇ, autodiff multiplies zero by infinity, where the derivative is zero.
+    In a term such as (c / 0)ᵇ, autodiff multiplies zero by infinity. Differences stand in there.
     """
     values, push = jax.linearize(function, point)
     J = jax.vmap(push)(jnp.eye(len(point), dtype=point.dtype))
-    return values, jnp.where(jnp.isnan(J), 0, J)
+    lost = ~jnp.isfinite(J) & jnp.isfinite(values)[None]
+
+    def differences(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        steps = float(jnp.finfo(point.dtype).eps) ** (1 / 3) * jnp.where(point == 0, 1, point)
+        change = jax.vmap(lambda h: function(point + h) - function(point - h))(jnp.diag(steps))
+        return jnp.array(False), jnp.nan_to_num(change / (2 * steps[:, None]), posinf=0, neginf=0)
+
+    # Unlike `cond`, a loop is skipped by a batch in which no member needs it.
+    spare = jax.lax.while_loop(lambda s: s[0], differences, (lost.any(), jnp.zeros_like(J)))[1]
+    return values, jnp.where(lost, jax.lax.stop_gradient(spare), J)
 
 
 def judge(end: marquardt.End, lower: jax.Array, upper: jax.Array) -> jax.Array:
@@ -203,7 +212,8 @@ def curve_fit(
 ) -> CurveFit:
     """Minimise Σ w (y − function(x, params))². It works under `jit`, `vmap` and `grad`.
 
-    `x` and `start` are arrays, or tuples or dicts of them. `lower` and `upper` are one number or
+    `x` and `start` are arrays, or tuples or dicts of them, and are read as floats.
+    `lower` and `upper` are one number or
     have the form of `start`. Whatever is differentiated must reach the JAX `function` through x.
 
     Examples
@@ -217,7 +227,7 @@ def curve_fit(
     """
     y = inputs.floating(inputs.vector("y", y))
     given = _arrays("x", x), y, inputs.weights(weights, len(y))
-    start = jax.tree.map(inputs.floating, _arrays("start", start))
+    start = _arrays("start", start)
     bounds = [
         _like(start, name, bound, default)
         for name, bound, default in [("lower", lower, -np.inf), ("upper", upper, np.inf)]
@@ -236,7 +246,7 @@ def _is_list(node: Any) -> bool:
 
 
 def _arrays(name: str, tree: Any) -> Any:
-    return jax.tree.map(functools.partial(inputs.array, name), tree, is_leaf=_is_list)
+    return jax.tree.map(lambda a: inputs.floating(inputs.array(name, a)), tree, is_leaf=_is_list)
 
 
 def _like(start: Any, name: str, bound: Any, default: float) -> Any:

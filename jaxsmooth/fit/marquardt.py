@@ -66,7 +66,8 @@ def minimise(
         gain = -local.slope @ step(point, local, own, jnp.asarray(eps, own.dtype))
         # Where no step lowers the value any more, a gain that is merely negligible will do.
         stuck = (damping > 1 / eps) | (first & ~better)
-        converged = gain <= local.rounding * jnp.where(stuck, eps**-0.5, 0.01)
+        finest = own @ (2 * eps * point) ** 2
+        converged = gain <= finest + local.rounding * jnp.where(stuck, eps**-0.5, 0.01)
         passes = jnp.where(stuck, MAX_STEPS, state.passes + 1)
         growth = jnp.where(better, 2, 2 * state.growth)
         return End(point, local, jnp.maximum(state.scale, own), damping, growth, converged, passes)

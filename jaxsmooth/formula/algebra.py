@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jaxsmooth import inputs
-from jaxsmooth.formula.syntax import Node, name_node, parse
+from jaxsmooth.formula.syntax import Node, Place, name_node, parse
 from jaxsmooth.status import InputError, warn
 
 MAX_TERMS = inputs.MAX_COEFFICIENTS
@@ -82,6 +82,25 @@ def expand(text: str, columns: tuple[str, ...]) -> Formula:
     return formula
 
 
+def substituted(old: str, change: str) -> str:
+    """The text of `change`, with each dot standing for that side of `old` as it is written."""
+    texts = []
+    for side, new in zip(sides(old), sides(change), strict=True):
+        text = side.text if side else ""
+        if new is not None and new.text != ".":
+            dots = [(name.place, f"({text})") for name in new.names() if name.value == "."]
+            text = _edited(new, dots)
+        texts.append(text)
+    return " ~ ".join(texts)
+
+
+def _edited(side: Node, edits: list[tuple[Place, str]]) -> str:
+    text = side.place.source[: side.place.end]
+    for place, new in sorted(edits, reverse=True):
+        text = text[: place.start] + new + text[place.end :]
+    return text[side.place.start :]
+
+
 def updated(formula: Formula, change: str) -> str:
     """The text of `change`, with each dot standing for that side of `formula`."""
     left, right = sides(change)
@@ -93,10 +112,7 @@ def updated(formula: Formula, change: str) -> str:
         edits = [(name.place, old) for name in side.names() if name.value == "."]
         removed = [part for sign, part in side.summands() if sign == "-"]
         edits += [(part.place, smooths[part.text]) for part in removed if part.text in smooths]
-        text = change[: side.place.end]
-        for place, new in sorted(edits, reverse=True):
-            text = text[: place.start] + new + text[place.end :]
-        return text[side.place.start :]
+        return _edited(side, edits)
 
     if left is not None and left.text != ".":
         plain = formula.response is None or formula.response.kind in ("name", "call")

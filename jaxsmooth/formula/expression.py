@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsmooth import inputs
 from jaxsmooth.arrays import HOST, AnyArray, bucket, namespace, pad
 from jaxsmooth.fit.curves import jacobian
 from jaxsmooth.formula import algebra
@@ -19,11 +20,24 @@ from jaxsmooth.formula.syntax import Node
 from jaxsmooth.status import InputError
 
 MAX_PARAMETERS = 100
-MODELS: dict[str, Function] = {
-    "power_law": lambda x, a, b: a * x**b,
-    "ricker": lambda x, a, b: a * x * jnp.exp(-b * x),
-    "holling2": lambda x, a, h: a * x / (1 + a * h * x),
-}
+
+
+def power_law(x: AnyArray, a: AnyArray, b: AnyArray) -> AnyArray:
+    """Arrhenius's species–area curve."""
+    return a * x**b
+
+
+def ricker(x: AnyArray, a: AnyArray, b: AnyArray) -> AnyArray:
+    """Ricker's stock–recruitment curve."""
+    return a * x * namespace(x, b).exp(-b * x)
+
+
+def holling2(x: AnyArray, a: AnyArray, h: AnyArray) -> AnyArray:
+    """Holling's type II response, with the attack rate a and the handling time h."""
+    return a * x / (1 + a * h * x)
+
+
+MODELS: dict[str, Function] = {model.__name__: model for model in (power_law, ricker, holling2)}
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,12 @@ class Expression:
         used = dict.fromkeys(name.value for name in node.names())
         unknown = [name for name in used if name not in available and name not in CONSTANTS]
         parameters = tuple(start or unknown)
+        if not start and len(unknown) > 2:
+            hint = next(filter(None, (inputs.nearest(name, available) for name in unknown)), "")
+            raise InputError(
+                f"Give start, with a value for each parameter: {', '.join(unknown)}. None of those "
+                f"is a column.{hint}"
+            )
         if extra := [name for name in parameters if name not in used]:
             raise InputError(f"start names {extra[0]!r}, which the model does not use.")
         if not 0 < len(parameters) <= MAX_PARAMETERS:
@@ -146,10 +166,9 @@ class Tangent(Recipe):
                 value = scope.value(node)
             # A logarithm of zero may be harmless within the whole curve.
             try:
-                floats = number(value)
+                value = number(value)
             except InputError as error:
                 raise node.place.error(f"Cannot use {node.text}. {error}") from error
-            value = value if value.dtype.kind in "iu" else floats
             found.append(namespace(value).broadcast_to(value, (rows, *value.shape[1:])))
         return tuple(pad(a, bucket(rows), a[:1] if rows else 1) for a in found or [np.zeros(rows)])
 

@@ -1,10 +1,14 @@
 """Inference that is particular to seg() terms."""
 
 from dataclasses import replace
+from typing import Any
 
+import jax
 import numpy as np
 
-from jaxsmooth.arrays import AnyArray
+from jaxsmooth.arrays import HOST, AnyArray, bucket, pad
+from jaxsmooth.families.family import Family, Theta
+from jaxsmooth.families.outcome import Outcome, lowest
 from jaxsmooth.formula.broken import Broken
 from jaxsmooth.formula.recipe import Term
 from jaxsmooth.models.fitted import Fitted
@@ -32,7 +36,7 @@ def test(m: Fitted) -> Table:
 
 
 def _test(m: Fitted, term: Term, broken: Broken) -> tuple[float, float]:
-    """The largest score statistic for one knot over a grid, in the model without knots.
+    """The largest fall in deviance from one knot over a grid, in the model without knots.
 
     Its null distribution depends on the design alone, and for least squares it is exact.
     """
@@ -61,18 +65,56 @@ def _test(m: Fitted, term: Term, broken: Broken) -> tuple[float, float]:
     if not usable.any() or not null.scale > 0:
         return np.nan, np.nan
     unit = V.diagonal()[usable] ** -0.5
-    statistic = np.max((unit * (score @ (H if len(m.lam) else left))[usable]) ** 2) / null.scale
+    pull = unit * (score @ (H if len(m.lam) else left))[usable]
+    gains = pull**2 if null.rowwise is None else _gains(null, left[:, usable] * unit, pull)
+    statistic = gains.max() / null.scale
     values, vectors = np.linalg.eigh(V[usable][:, usable] * np.outer(unit, unit))
     root = (vectors * np.sqrt(values.clip(0)))[:, values > 1e-9]
     rng, df = np.random.default_rng(0), null.df_scale
     normal = rng.standard_normal((DRAWS, root.shape[1]))
     largest, single = np.abs(normal @ root.T).max(1) ** 2, statistic
-    if np.isfinite(df):
+    if np.isfinite(df) and null.rowwise:
+        largest *= df / rng.chisquare(df, DRAWS)
+    elif np.isfinite(df):
         largest *= df / (np.sum(normal**2, 1) + rng.chisquare(max(df - root.shape[1], 1e-9), DRAWS))
         single = statistic * (df - 1) / max(df - statistic, 1e-300)
     # Far in the tail, Bonferroni's bound says more than the draws can.
     bound = usable.sum() * f_tail(single, 1, df - 1)
     return statistic, min((1 + np.count_nonzero(largest >= statistic)) / (1 + DRAWS), bound)
+
+
+def _gains(null: Fitted, directions: AnyArray, pull: AnyArray) -> AnyArray:
+    """The fall in penalised deviance along each direction in η, which has unit information.
+
+    The score statistic, `pull`², is near that, but wild where one event meets a tiny mean.
+    """
+    rowwise: Any = null.rowwise
+    penalty = pull - rowwise.score @ directions, (1 - rowwise.weights @ directions**2).clip(0)
+    rows = (pad(a, bucket(len(a))) for a in (null.sample.y, null.weights, null.linear_predictor))
+    padded = pad(pad(directions, bucket(len(directions))).T, PLACES * -(-len(pull) // PLACES))
+    theta = jax.tree.map(np.float64, rowwise.theta)
+    terms = [pad(a, len(padded)) for a in penalty]
+    return HOST.run(_line_search, *rows, padded, *terms, theta, family=null.family)
+
+
+@jax.jit(static_argnames="family")
+def _line_search(
+    y: jax.Array,
+    weights: jax.Array,
+    eta: jax.Array,
+    directions: jax.Array,
+    slope: jax.Array,
+    bend: jax.Array,
+    theta: Theta,
+    family: Family,
+) -> jax.Array:
+    deviance = jax.vmap(Outcome.of(family, y, weights).deviance, (0, None))
+
+    def objective(t: jax.Array) -> jax.Array:
+        moved = deviance(eta[None] + t[:, None] * directions, theta).sum(1)
+        return moved + t * (t * bend - 2 * slope)
+
+    return objective(0 * slope) - lowest(objective, 0 * slope)
 
 
 def _candidates(broken: Broken, x: AnyArray, ordered: AnyArray) -> AnyArray:

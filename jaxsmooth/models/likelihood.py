@@ -83,7 +83,7 @@ def mle(
 ) -> MaximumLikelihood:
     """Maximise a JAX function that gives the log-likelihood, of each row or of all.
 
-    Its arguments are the parameters that `start` names, and columns of `data`.
+    Its arguments are the parameters that `start` names, and columns of `data` as floats.
 
     Examples
     --------
@@ -104,6 +104,7 @@ def mle(
     columns = {name: column.as_kind(name, column.kind)[used] for name, column in read.items()}
     for name in [name for name, values in columns.items() if isinstance(values, Factor)]:
         raise InputError(f"{name} holds labels. Code it as numbers first.")
+    columns = {name: inputs.floating(values) for name, values in columns.items()}
     if not used.any():
         raise InputError("The data have no complete rows.")
     bounds = starts.bounds(search, names)

@@ -255,7 +255,7 @@ class Model(Resampled):
             changes["excluded"], read = (), {}
         text = self.formula
         if self.call.kind == "nls":
-            text, formula = formula or text, None
+            text, formula = algebra.substituted(text, formula) if formula else text, None
         elif formula is not None or "data" in changes:
             text = algebra.updated(old, ". ~ ." if formula is None else formula)
         if formula is not None:
