@@ -70,16 +70,17 @@ def jacobian(function: Callable[[jax.Array], jax.Array], point: jax.Array) -> tu
     """
     values, push = jax.linearize(function, point)
     J = jax.vmap(push)(jnp.eye(len(point), dtype=point.dtype))
-    lost = ~jnp.isfinite(J) & jnp.isfinite(values)[None]
 
-    def differences(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        steps = float(jnp.finfo(point.dtype).eps) ** (1 / 3) * jnp.where(point == 0, 1, point)
+    def mend(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        # The factor from the state stops XLA from lifting this work out of the loop.
+        size = float(jnp.finfo(point.dtype).eps) ** (1 / 3) * state[0].astype(point.dtype)
+        steps = size * jnp.where(point == 0, 1, point)
         change = jax.vmap(lambda h: function(point + h) - function(point - h))(jnp.diag(steps))
-        return jnp.array(False), jnp.nan_to_num(change / (2 * steps[:, None]), posinf=0, neginf=0)
+        spare = jnp.nan_to_num(change / (2 * steps[:, None]), posinf=0, neginf=0)
+        return jnp.array(False), jnp.where(jnp.isfinite(state[1]), state[1], spare)
 
     # Unlike `cond`, a loop is skipped by a batch in which no member needs it.
-    spare = jax.lax.while_loop(lambda s: s[0], differences, (lost.any(), jnp.zeros_like(J)))[1]
-    return values, jnp.where(lost, jax.lax.stop_gradient(spare), J)
+    return values, jax.lax.while_loop(lambda s: s[0], mend, (~jnp.isfinite(J.sum()), J))[1]
 
 
 def judge(end: marquardt.End, lower: jax.Array, upper: jax.Array) -> jax.Array:
@@ -288,12 +289,15 @@ def _fit(
     problem = Problem(x, y, weights, ravel_pytree(lower)[0], ravel_pytree(upper)[0])
     curve, free = _Flattened(function, unravel, len(y)), problem.lower < problem.upper
     point, status = solve(curve, problem, start)
-    local = problem.near(curve, point)
+    # The loop in `jacobian` has no reverse mode, so derivatives pass through the plain Jacobian.
+    residuals = functools.partial(problem.residuals, curve)
+    J, mended = jax.jacfwd(residuals)(point).T, jax.lax.stop_gradient(jacobian(residuals, point)[1])
+    J, rss = jnp.where(jnp.isfinite(J), J, mended), weights @ residuals(point) ** 2
     left = jnp.sum(weights > 0, dtype=y.dtype) - free.sum(dtype=y.dtype)
-    scale = 2 * local.value / jnp.where(left > 0, left, jnp.nan)
-    inverse, determined = scaled_inverse(local.curvature, free)
+    scale = rss / jnp.where(left > 0, left, jnp.nan)
+    inverse, determined = scaled_inverse(J * weights[None] @ J.T, free)
     covariance = jnp.where(determined, scale * inverse, jnp.nan)
     status = jnp.where((weights >= 0).all(), status, Status.BAD_INPUT.value)
     point = jnp.where(status == Status.BAD_INPUT.value, jnp.nan, point)
     se = unravel(jnp.sqrt(covariance.diagonal()))
-    return CurveFit(unravel(point), se, covariance, 2 * local.value, scale, status, function)
+    return CurveFit(unravel(point), se, covariance, rss, scale, status, function)
