@@ -14,6 +14,7 @@ from jaxsmooth import inputs, status
 from jaxsmooth.arrays import STATIC, AnyArray, Precision, each_fit, is_traced, pad, precise, pytree
 from jaxsmooth.bases.axis import Axis
 from jaxsmooth.bases.segments import Segments, read_size
+from jaxsmooth.families.special import log_or_zero
 from jaxsmooth.fit.options import Options
 from jaxsmooth.fit.response import Response, Rows
 from jaxsmooth.fit.search import follow
@@ -220,7 +221,7 @@ def _fit(
         for at in (edges[:-1], edges[1:])
     )
     floor, parameters = n * jnp.finfo(u.dtype).eps ** 2, form.parameters + 1
-    logs = jnp.log(jnp.where(weights > 0, weights, 1)).sum()
+    logs = log_or_zero(weights).sum()
     misfit = n * (1 + jnp.log(2 * np.pi * jnp.maximum(rss, floor) / n) + 2 * jnp.log(spread)) - logs
     rss *= response.variance_unit
     figures = (

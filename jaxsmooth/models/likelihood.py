@@ -20,12 +20,13 @@ from jaxsmooth.formula.factors import Factor
 from jaxsmooth.interval import Interval, normal_multiple
 from jaxsmooth.linalg.dense import scaled_inverse
 from jaxsmooth.models import starts
+from jaxsmooth.models.criteria import Criteria
 from jaxsmooth.report.table import Table
 from jaxsmooth.status import InputError, Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MaximumLikelihood:
+class MaximumLikelihood(Criteria):
     """Estimates, with their `covariance` from the observed information. It prints its summary.
 
     `n` is the number of rows, and `n_params` that of the parameters whose bounds do not meet.
@@ -43,16 +44,6 @@ class MaximumLikelihood:
     def se(self) -> AnyArray:
         """Standard errors. That of a parameter on a bound is NaN."""
         return np.sqrt(np.where(self.covariance.diagonal() > 0, self.covariance.diagonal(), np.nan))
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion."""
-        return 2 * self.n_params - 2 * self.loglik
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion."""
-        return float(np.log(self.n)) * self.n_params - 2 * self.loglik
 
     def coef_interval(self, level: float = 0.95) -> Interval:
         """Wald intervals."""

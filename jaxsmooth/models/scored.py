@@ -6,10 +6,11 @@ import numpy as np
 
 from jaxsmooth import families
 from jaxsmooth.models import responses
+from jaxsmooth.models.criteria import Criteria
 from jaxsmooth.models.fitted import Fitted
 
 
-class Scored(Fitted):
+class Scored(Fitted, Criteria):
     """A fitted model with the figures by which models are compared."""
 
     @property
@@ -92,16 +93,6 @@ class Scored(Fitted):
             return self.edf
         most = sum(self.ref_df.values()) + self.sample.recipe.formula.intercept
         return min(float(np.sum((self.estimate.factor[:, :-1] @ self.root(True)) ** 2)), most)
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion."""
-        return 2 * self.n_params - 2 * self.loglik
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion."""
-        return float(np.log(self.n)) * self.n_params - 2 * self.loglik
 
     @property
     def extract_aic(self) -> tuple[float, float]:
