@@ -170,6 +170,12 @@ def test_zero_doses_keep_their_derivatives():
     )
     assert_allclose([m.coef, m.se], [coef, np.sqrt(covariance.diagonal())], rtol=1e-5)
     assert_allclose(m.interval({"dose": 0}).se, m.se[0])
+    cv = m.cross_validate(3)
+    out = cv.assignment() == 0
+    assert (dose[out] == 0).any()
+    assert_allclose(
+        cv.interval().se[0, out], m.update(weights=1.0 * ~out).interval().se[out], rtol=1e-5
+    )
 
 
 def test_integer_columns_do_not_overflow():

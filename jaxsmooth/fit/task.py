@@ -10,6 +10,7 @@ from jaxsmooth.arrays import STATIC, pytree
 from jaxsmooth.families import Family
 from jaxsmooth.families.outcome import Outcome
 from jaxsmooth.fit.generalized import Generalized
+from jaxsmooth.fit.jacobian import jacobian
 from jaxsmooth.fit.response import Fit, Response
 from jaxsmooth.fit.solver import Solution, Start
 from jaxsmooth.linalg.dense import scaled_inverse
@@ -106,6 +107,6 @@ class Nonlinear(Task):
 
     def variances(self, solution: jax.Array, theta: dict[str, Any], lam: jax.Array) -> jax.Array:
         """To first order."""
-        J, ridge = jnp.nan_to_num(jax.jacfwd(self.eta)(solution)), self.ridge(lam)
+        J, ridge = jacobian(self.eta, solution)[1].T, self.ridge(lam)
         A = J.T * self.information(solution, theta)[None] @ J + jnp.diag(ridge)
         return jnp.sum(J @ scaled_inverse(A, jnp.isfinite(ridge))[0] * J, 1)

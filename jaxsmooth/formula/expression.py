@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsmooth import inputs
 from jaxsmooth.arrays import HOST, AnyArray, bucket, namespace, pad
-from jaxsmooth.fit.curves import jacobian
+from jaxsmooth.fit.jacobian import jacobian
 from jaxsmooth.formula import algebra
 from jaxsmooth.formula.functions import CONSTANTS, LEARNERS, SUMMARIES, Function, number
 from jaxsmooth.formula.recipe import Recipe, Term
